@@ -1,0 +1,1 @@
+"""Calibration, evaluation and the HTML report."""

@@ -1,0 +1,1 @@
+"""The river and scikit-learn faces of the model: translation only."""

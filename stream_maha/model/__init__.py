@@ -1,0 +1,1 @@
+"""Arrays in, scores out. No I/O and no clock."""

@@ -1,0 +1,44 @@
+"""Category levels as numbers, so that they travel in the same matrix as everything else."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import blake2b
+
+import numpy as np
+
+from stream_maha.model.arrays import Floats
+
+LevelNames = dict[float, str]
+_MAX_NAME_LENGTH = 200
+
+
+def level_name(value: object) -> str | None:
+    """One spelling for a level, whether it came from JSON, CSV or a frame. None when it is missing."""
+    if value is None or value == "" or value != value:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)[:_MAX_NAME_LENGTH]
+
+
+@lru_cache(maxsize=4096)
+def level_code(name: str | None) -> float:
+    """A 48-bit hash: the same in every process, and exact in a float."""
+    if name is None:
+        return math.nan
+    return 1.0 + int.from_bytes(blake2b(name.encode(errors="surrogatepass"), digest_size=6).digest())
+
+
+def encode_levels(values: Iterable[object], names: LevelNames) -> Floats:
+    """The codes of hashable `values`. Adds their names to `names`, for explanations."""
+    values = list(values)
+    codes = {}
+    for value in set(values):
+        name = level_name(value)
+        codes[value] = level_code(name)
+        if name is not None:
+            names[codes[value]] = name
+    return np.fromiter(map(codes.__getitem__, values), np.float64, len(values))

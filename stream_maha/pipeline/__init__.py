@@ -1,0 +1,1 @@
+"""Bytes to columns to verdicts to alerts, for one partition. No I/O."""

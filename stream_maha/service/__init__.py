@@ -1,0 +1,1 @@
+"""Config, the run loop and its commit order, snapshots, metrics and health."""
