@@ -1,0 +1,100 @@
+"""The config's `kafka` section. Importing it does not load the Kafka client."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+
+
+def _topic_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+        raise ValueError(f"{name!r} is not a topic name: use up to 249 letters, digits, '.', '_' and '-'")
+    return name
+
+
+TopicName = Annotated[str, AfterValidator(_topic_name)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, coerce_numbers_to_str=True
+    )
+
+
+class TlsSettings(Section):
+    ca_file: Path | None = None  # None: the system's authorities
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    key_password: SecretStr | None = None
+    key_password_file: Path | None = None
+    check_hostname: bool = True
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file beside it")
+        return self
+
+
+class SaslSettings(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    username: str | None = None  # with `token_url`: the client id
+    password: SecretStr | None = None  # with `token_url`: the client secret
+    password_file: Path | None = None
+    token_file: Path | None = None
+    token_url: str | None = None
+    scope: str | None = None
+
+    @model_validator(mode="after")
+    def _has_credentials(self) -> Self:
+        if (self.mechanism == "OAUTHBEARER") != bool(self.token_file or self.token_url):
+            raise ValueError("OAUTHBEARER, and no other mechanism, takes token_file or token_url")
+        if not self.token_file and not (self.username and (self.password or self.password_file)):
+            raise ValueError(
+                f"{self.mechanism} needs a username, and password_file or STREAM_MAHA_KAFKA__SASL__PASSWORD"
+            )
+        return self
+
+
+class KafkaSettings(Section):
+    bootstrap_servers: str = "127.0.0.1:9092"
+    topic: TopicName
+    group_id: str = Field("stream-maha", min_length=1)
+    alerts_topic: TopicName = "stream-maha-alerts"
+    dead_letter_topic: TopicName | None = None
+    start: Literal["earliest", "latest"] = "earliest"
+    exactly_once: bool = False
+    max_rejected_share: float = Field(0.9, gt=0, le=1)  # above it the daemon holds its commits; 1: never
+    connect_timeout: float = Field(10, gt=0)  # seconds, at start
+    shutdown_timeout: float = Field(25, gt=0)  # seconds
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
+    tls: TlsSettings | None = None
+    sasl: SaslSettings | None = None
+    client: dict[str, Any] = Field({}, repr=False)  # passed to kafka-python; may hold a proxy's password
+
+    @property
+    def protocol(self) -> str:
+        """Credentials travel encrypted unless `security_protocol` says otherwise."""
+        return self.security_protocol or ("SASL_SSL" if self.sasl else "SSL" if self.tls else "PLAINTEXT")
+
+    @field_validator("bootstrap_servers", mode="before")
+    @classmethod
+    def _addresses(cls, value: object) -> str:
+        servers = [str(s).strip() for s in (value if isinstance(value, list) else str(value).split(","))]
+        for server in servers or [""]:
+            match = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", server)
+            if not match or int(match[1] or 0) > 65535:
+                raise ValueError(f"{server.rpartition('@')[2]!r} is not an address: use host:port alone")
+        return ",".join(servers)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        topics = [self.topic, self.alerts_topic, self.dead_letter_topic]
+        if len(set(topics)) < len(topics):
+            raise ValueError("topic, alerts_topic and dead_letter_topic must be different topics")
+        if self.protocol.startswith("SASL") != bool(self.sasl):
+            raise ValueError(f"security_protocol {self.protocol} and the sasl section disagree: change one")
+        if self.tls and not self.protocol.endswith("SSL"):
+            raise ValueError(f"security_protocol {self.protocol} would ignore the tls section: remove one")
+        return self
