@@ -1,0 +1,187 @@
+"""The config: its sections, and how a YAML file and the environment become them."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from stream_maha.connectors.kafka.settings import KafkaSettings, Section
+from stream_maha.errors import UserError, did_you_mean
+from stream_maha.model.options import IncidentRules, Options, duration_seconds
+from stream_maha.pipeline.settings import Settings
+from stream_maha.service.config_errors import explain, unknown_key
+from stream_maha.service.config_yaml import read_yaml
+from stream_maha.service.state_settings import StateSettings
+
+ENV_PREFIX = "STREAM_MAHA_"
+_FIELD_ROLES = ("features", "time", "categorical", "context")
+DETECTOR_KEYS = (*(option.name for option in fields(Options)), "time")
+
+
+def _split(value: object) -> object:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(_split)]
+Seconds = Annotated[float, BeforeValidator(lambda value: duration_seconds("it", value))]
+
+
+class EventsSettings(Section):
+    features: Names = None
+    categorical: Names = None
+    context: Names = None
+    sparse: Names = None
+    entity: str | None = None
+    time: str | None = None
+    max_entities: int = Field(Settings.max_entities, ge=1, lt=2**31)
+
+
+class AlertsSettings(Section):
+    every_anomaly: bool = IncidentRules.every_anomaly
+    quiet_events: int = Field(IncidentRules.quiet_events, ge=1)
+    silence: Seconds = IncidentRules.silence
+
+
+class MetricsSettings(Section):
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(9464, ge=0, le=65535)
+    max_incidents: int = Field(40, ge=0, le=1000)
+    linger: Seconds = 90.0
+    stall_after: Seconds = 120.0
+
+
+class LogSettings(Section):
+    level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda value: str(value).lower())
+    ] = "info"
+    format: Literal["plain", "json"] = "plain"
+
+
+class Config(BaseSettings):
+    """docs/config.md explains each key."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX,
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        env_parse_none_str="null",
+        hide_input_in_errors=True,
+    )
+
+    kafka: KafkaSettings | None = None
+    state: StateSettings = StateSettings()
+    events: EventsSettings = EventsSettings()
+    detector: dict[str, Any] = {}  # `Options` checks the values
+    alerts: AlertsSettings = AlertsSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    log: LogSettings = LogSettings()
+
+    def settings(
+        self, features: Sequence[str] | None = None, entity: str | None = None, time: str | None = None
+    ) -> Settings:
+        """What a partition needs. Arguments override the config."""
+        return Settings(
+            options=self.options(features),
+            rules=IncidentRules(**self.alerts.model_dump()),
+            entity=entity or self.events.entity,
+            time=time or self.events.time,
+            max_entities=self.events.max_entities,
+            sparse=self.events.sparse or (),
+        )
+
+    def options(self, features: Sequence[str] | None = None) -> Options:
+        options = Options(
+            features=features or self.events.features or (),
+            categorical=self.events.categorical or (),
+            context=self.events.context or (),
+            **self.detector,
+        )
+        if options.features:
+            options.per_feature("direction", None)
+            options.per_feature("min_change", None)
+        return options
+
+    def for_daemon(self) -> tuple[KafkaSettings, Settings]:
+        if self.kafka is None:
+            raise UserError(f"kafka.topic is missing: set it in the config, or as {ENV_PREFIX}KAFKA__TOPIC.")
+        if not self.events.features:
+            raise UserError(
+                "events.features is missing: list the numeric fields to watch. "
+                "`stream-maha init` writes a config from a sample of the topic."
+            )
+        return self.kafka, self.settings()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_field_roles(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """The constructor takes these four, so `detector` does too. They are kept in `events` alone."""
+        detector, events = data.get("detector"), data.get("events", {})
+        if not isinstance(detector, dict) or not isinstance(events, dict):
+            return data
+        detector, events = dict(detector), dict(events)
+        for key in _FIELD_ROLES:
+            value = detector.pop(key, None)
+            if value is not None and events.get(key) not in (None, value):
+                raise UserError(f"events.{key} and detector.{key} differ: keep one of them.")
+            events[key] = events.get(key) or value
+        return {**data, "detector": detector, "events": events}
+
+    @field_validator("detector")
+    @classmethod
+    def _seasons_as_list(cls, detector: dict[str, Any]) -> dict[str, Any]:
+        return {key: _split(value) if key == "season" else value for key, value in detector.items()}
+
+    @model_validator(mode="after")
+    def _valid_detector(self) -> Self:
+        for key in self.detector:
+            if key not in DETECTOR_KEYS:
+                raise UserError(unknown_key(Config, ("detector", key), DETECTOR_KEYS))
+        try:
+            self.options()
+        except TypeError:  # a list inside a list
+            raise UserError("detector.season must be a flat list, such as [1d, 7d].") from None
+        return self
+
+
+def load_config(path: Path | str | None = None) -> Config:
+    """Read the file, if there is one, and lay the environment over it."""
+    data = read_yaml(Path(path)) if path else {}
+    source = f"{path}: " if path else ""
+    for key in data:
+        if key not in Config.model_fields:
+            raise UserError(source + unknown_key(Config, (key,)))
+    _check_environment()
+    try:
+        return Config(**{key: section for key, section in data.items() if section is not None})
+    except ValidationError as error:
+        raise UserError(source + explain(Config, error, ENV_PREFIX)) from None
+    except SettingsError as error:
+        variable = ENV_PREFIX + str(error).split('"')[1].upper()
+        raise UserError(
+            f"A variable that starts with {variable} is not valid JSON. Set one key at a time, "
+            f"as in {ENV_PREFIX}LOG__LEVEL=debug."
+        ) from None
+
+
+def _check_environment() -> None:
+    """Only names with a double underscore are ours: Kubernetes adds STREAM_MAHA_PORT and the like."""
+    for name in os.environ:
+        match = re.match(ENV_PREFIX + "([A-Z]+)__", name.upper())
+        if match and (section := match[1].lower()) not in Config.model_fields:
+            raise UserError(f"{name} names no config section.{did_you_mean(section, Config.model_fields)}")

@@ -1,0 +1,62 @@
+"""/metrics, /healthz and /readyz on one port."""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from socketserver import ThreadingTCPServer
+from threading import Thread
+from urllib.parse import urlsplit
+
+from prometheus_client import MetricsHandler
+
+from stream_maha.errors import UserError
+from stream_maha.service.metrics import Metrics
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def serve(metrics: Metrics) -> Iterator[str]:
+    """Answer on the configured address until the block ends. Gives the URL of /metrics."""
+    host, port = metrics.config.host, metrics.config.port
+
+    class Handler(MetricsHandler):
+        registry = metrics.registry
+        timeout = 30
+
+        def do_GET(self) -> None:
+            path = urlsplit(self.path).path
+            probes = {"/healthz": metrics.health.alive, "/readyz": metrics.health.ready}
+            if path == "/metrics":
+                return super().do_GET()
+            status = HTTPStatus.NOT_FOUND
+            if path in probes:
+                status = HTTPStatus.OK if probes[path] else HTTPStatus.SERVICE_UNAVAILABLE
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain")
+            self.end_headers()
+            self.wfile.write(f"{status.phrase}\n".encode())
+            return None
+
+    class Server(ThreadingTCPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        allow_reuse_address = daemon_threads = True
+
+        def handle_error(self, request: object, client_address: object) -> None:
+            _log.debug("A request from %s failed", client_address, exc_info=True)
+
+    try:
+        server = Server((host, port), Handler)
+    except OSError as error:
+        raise UserError(
+            f"Cannot serve metrics on {host}:{port}: {error.strerror}. Choose another metrics.host or "
+            "metrics.port (STREAM_MAHA_METRICS__PORT); port 0 takes any free one."
+        ) from None
+    with server:
+        Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{server.server_address[1]}/metrics"
+        finally:
+            server.shutdown()

@@ -1,0 +1,239 @@
+"""Prometheus metrics. The loop's thread counts; a scrape reads the counts under a lock, and never a model."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from itertools import accumulate
+from threading import Lock
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
+
+from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.pipeline.partition import Outcome, Partition
+from stream_maha.pipeline.settings import Settings
+from stream_maha.service.config import MetricsSettings
+from stream_maha.service.health import Health
+from stream_maha.service.metric_names import HISTOGRAMS, PREFIX, SERIES
+from stream_maha.service.worst_incidents import WorstIncidents
+
+# Steps of 1, 1.5, 2, 3, 4, 6...: the top 13 bits of a float then give its bucket, with no search.
+DISTANCE_BOUNDS = [half * 2.0**power for power in range(-2, 14) for half in (1, 1.5)]
+_FIRST_BUCKET = int(np.float64(DISTANCE_BOUNDS[0]).view(np.int64) >> 51) - 1
+_DURATION_BOUNDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10]
+_RECENT_CUTOFFS = 256
+_SURVEY_SHARE, _LONGEST_SURVEY_GAP = 0.005, 5.0  # of the loop's time; seconds
+
+
+class Metrics:
+    """An observer for the run loop. Its other methods are the daemon's hooks, for the same thread."""
+
+    def __init__(self, settings: Settings, group: str, config: MetricsSettings | None = None) -> None:
+        self.config = config or MetricsSettings()
+        self.health = Health(self.config.stall_after)
+        self.registry = CollectorRegistry()
+        self._group = group
+        self._inputs = settings.options.inputs
+        self._lock = Lock()
+        self._process = ProcessCollector(registry=None)
+        self._incidents = WorstIncidents(self.config.max_incidents, self.config.linger)
+        self._values = _initial_values(settings)
+        self._distances = np.zeros(len(DISTANCE_BOUNDS) + 1, np.int64)
+        self._totals = np.zeros(4)  # events, scored events, anomalies, sum of distances
+        self._cutoffs = np.full(_RECENT_CUTOFFS, np.nan)
+        self._missing, self._invalid = np.zeros((2, len(self._inputs)), np.int64)
+        self._durations, self._duration_sum = [0] * (len(_DURATION_BOUNDS) + 1), 0.0
+        self._history_ends: dict[int, int] = {}
+        self._snapshot_times: dict[int, float] = {}
+        self._changed: dict[int, Partition] = {}
+        self._next_survey = 0.0
+        self.registry.register(self)
+
+    def __call__(self, partition: Partition, outcome: Outcome) -> None:
+        verdicts = outcome.verdicts
+        with self._lock:
+            _tally(
+                verdicts.distance_squared, verdicts.cutoff, verdicts.scored, verdicts.anomaly,
+                self._distances, self._totals, self._cutoffs,
+            )  # fmt: skip
+            self._missing += outcome.missing
+            self._invalid += outcome.invalid
+            self._values["evictions_total"][()] += outcome.evictions
+            for reject in outcome.rejects:
+                self._add("rejected_total", reject.reason)
+            for alert in outcome.alerts:
+                self._add("alerts_total", alert.status)
+                if alert.reason:
+                    self._add("closed_incidents_total", alert.reason)
+                elif alert.top:
+                    self._add("blamed_total", alert.top[0].feature)
+            if outcome.alerts:
+                self._incidents.note_alerts(outcome.alerts, self._history_ends.get(partition.number, 0))
+            self._changed[partition.number] = partition
+            self._survey()
+
+    def assigned(self, partition: Partition, history_end: int = 0) -> None:
+        """The partition is restored. Its events below `history_end` predate the group, and page nobody."""
+        with self._lock:
+            self._history_ends[partition.number] = history_end
+            self._snapshot_times[partition.number] = time.monotonic()
+            self._changed[partition.number] = partition
+            self._next_survey = 0.0
+            self._survey()
+
+    def revoked(self, number: int) -> None:
+        with self._lock:
+            for by_number in (self._history_ends, self._snapshot_times, self._changed):
+                by_number.pop(number, None)
+            for name, (labels, _) in SERIES.items():
+                if labels == ("partition",):
+                    self._values[name].pop((str(number),), None)
+            self._incidents.forget(number)
+
+    def count(self, name: str, by: int = 1) -> None:
+        """Add to a counter without labels, as in `count("rebalances")`."""
+        with self._lock:
+            self._values[f"{name}_total"][()] += by
+
+    def recovered(self, outcome: str) -> None:
+        with self._lock:
+            self._add("recoveries_total", outcome)
+
+    def held(self, number: int, held: bool) -> None:
+        with self._lock:
+            self._values["commits_held"][str(number),] = held
+
+    def lag(self, number: int, messages: int) -> None:
+        """Call this when idle too: it also brings the other gauges up to date."""
+        with self._lock:
+            self._values["consumer_lag"][str(number),] = max(messages, 0)
+            self._survey()
+
+    def batch_seconds(self, seconds: float) -> None:
+        with self._lock:
+            self._durations[bisect_left(_DURATION_BOUNDS, seconds)] += 1
+            self._duration_sum += seconds
+
+    def snapshot_written(self, number: int, size: int) -> None:
+        """Also for an idle partition, whose last snapshot is still current."""
+        with self._lock:
+            self._snapshot_times[number] = time.monotonic()
+            self._values["snapshot_bytes"][str(number),] = size
+
+    def collect(self) -> Iterator[Metric]:
+        with self._lock:
+            self._read_counts()
+            families = [_family(name, values) for name, values in self._values.items()]
+            families += [
+                _histogram("distance_squared", DISTANCE_BOUNDS, self._distances.tolist(), self._totals[3]),
+                _histogram("batch_duration_seconds", _DURATION_BOUNDS, self._durations, self._duration_sum),
+            ]
+        for family in (*families, *self._process.collect()):
+            family.samples = [s._replace(labels={"group": self._group, **s.labels}) for s in family.samples]
+            yield family
+
+    def _add(self, name: str, *labels: str) -> None:
+        values = self._values[name]
+        values[labels] = values.get(labels, 0) + 1
+
+    def _survey(self) -> None:
+        """Read the gauges that cost time for each entity, as often as a small share of the loop's time allows."""
+        began = time.monotonic()
+        if began < self._next_survey or not self._changed:
+            return
+        for number, partition in self._changed.items():
+            incidents, history_end = partition.open_incidents, self._history_ends.get(number, 0)
+            readings = {
+                "entities": partition.entities,
+                "entities_warming_up": partition.warming_up(),
+                "model_bytes": partition.entities * partition.bytes_per_entity,
+                "open_incidents": len(incidents),
+                "history_remaining": max(history_end - partition.next_offset, 0),
+            }
+            for name, value in readings.items():
+                self._values[name][str(number),] = value
+            if not readings["history_remaining"]:
+                self._incidents.note_open(number, incidents, history_end)
+        self._changed.clear()
+        self._next_survey = began + min((time.monotonic() - began) / _SURVEY_SHARE, _LONGEST_SURVEY_GAP)
+
+    def _read_counts(self) -> None:
+        events, scored, anomalies, _ = self._totals.tolist()
+        cutoffs = self._cutoffs[np.isfinite(self._cutoffs)]
+        worst, now = self._incidents.worst(), time.monotonic()
+        self._values |= {
+            "events_total": {(): events},
+            "unscored_events_total": {(): events - scored},
+            "anomalies_total": {(): anomalies},
+            "missing_values_total": dict(zip(zip(self._inputs), self._missing.tolist(), strict=True)),
+            "invalid_values_total": dict(zip(zip(self._inputs), self._invalid.tolist(), strict=True)),
+            "healthy": {(): self.health.alive},
+            "ready": {(): self.health.ready},
+            "cutoff": {(): float(np.median(cutoffs))} if len(cutoffs) else {},
+            "snapshot_age_seconds": {(str(n),): now - then for n, then in self._snapshot_times.items()},
+            "incident_anomalies": {labels: pair[0] for labels, pair in worst.items()},
+            "incident_surprise": {labels: pair[1] for labels, pair in worst.items()},
+        }
+
+
+_Values = dict[tuple[str, ...], float]
+
+
+def _initial_values(settings: Settings) -> dict[str, _Values]:
+    """Counters start at 0, because `rate` cannot see the step with which a series appears."""
+    values: dict[str, _Values] = {name: {} if labels else {(): 0} for name, (labels, _) in SERIES.items()}
+    label_values = {
+        "alerts_total": ("firing", "resolved"),
+        "closed_incidents_total": ("recovered", "new_normal", "silent"),
+        "blamed_total": (*settings.options.judged, *settings.options.categorical),
+        "rejected_total": (),
+        "recoveries_total": ("new", "snapshot", "cached", "corrupt", "settings_changed", "rewound", "gap"),
+    }
+    for name, labels in label_values.items():
+        values[name] = {(label,): 0 for label in labels}
+    values["info"] = {(version("stream-maha"),): 1}
+    values["alpha"] = {(): settings.options.alpha}
+    values["entity_limit"] = {(): settings.max_entities}
+    return values
+
+
+def _family(name: str, values: _Values) -> Metric:
+    labels, description = SERIES[name]
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(PREFIX + name, description, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, float(value))
+    return family
+
+
+def _histogram(name: str, bounds: Sequence[float], counts: list[int], total: float) -> Metric:
+    buckets = list(zip(map(floatToGoString, [*bounds, np.inf]), accumulate(counts), strict=True))
+    return HistogramMetricFamily(PREFIX + name, HISTOGRAMS[name], buckets, total)
+
+
+@kernel
+def _tally(
+    distances: Floats,
+    cutoffs: Floats,
+    scored: Bools,
+    anomaly: Bools,
+    buckets: Ints,
+    totals: Floats,
+    recent: Floats,
+) -> None:
+    count, anomalies, total = int(totals[1]), 0, 0.0
+    for row in range(len(distances)):
+        if scored[row]:
+            bits = np.float64(distances[row]).view(np.int64)
+            buckets[min(max(((max(bits, 1) - 1) >> 51) - _FIRST_BUCKET, 0), len(buckets) - 1)] += 1
+            recent[count % _RECENT_CUTOFFS] = cutoffs[row]
+            total += min(distances[row], 1e12)  # one absurd value would swallow every later addition
+            anomalies += anomaly[row]
+            count += 1
+    totals[0] += len(distances)
+    totals[1] = count
+    totals[2] += anomalies
+    totals[3] += total

@@ -1,0 +1,108 @@
+"""The few incidents that metrics name: the worst of those that are open or have just closed."""
+
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from heapq import nlargest
+
+from stream_maha.pipeline.alerts import Alert
+from stream_maha.pipeline.incidents import Incident
+
+_MAX_LABEL_LENGTH = 200
+_KEPT_FOR_EACH_SHOWN = 10
+
+
+@dataclass(slots=True)
+class Sighting:
+    """One incident's spell of blaming one feature."""
+
+    entity: str
+    feature: str
+    partition: int
+    state: str = "fired"  # or "open", or the reason it closed
+    anomalies: int = 0
+    surprise: float = 0.0  # -log10 of the smallest p-value that it fired with
+    from_history: int = 0  # anomalies from before the group's first start, which do not count
+    seen: float = 0.0
+
+    @property
+    def badness(self) -> float:
+        """Either term is large in an incident that pages, and neither is in a chance one."""
+        return self.anomalies + self.surprise
+
+
+class WorstIncidents:
+    def __init__(self, limit: int, linger: float) -> None:
+        self._limit = limit
+        self._linger = linger
+        self._sightings: dict[tuple[str, str], Sighting] = {}
+
+    def note_alerts(self, alerts: Iterable[Alert], history_end: int) -> None:
+        now = time.monotonic()
+        for alert in alerts:
+            if alert.offset < history_end:
+                continue
+            if alert.reason is None:
+                self._fired(alert, now)
+            elif sighting := self._sightings.get(_key(alert)):
+                sighting.state, sighting.seen = alert.reason, now
+                sighting.anomalies = (alert.count or 0) - sighting.from_history
+        self._trim()
+
+    def note_open(self, partition: int, incidents: Iterable[Incident], history_end: int) -> None:
+        """Take all of a partition's open incidents, once it has read past `history_end`."""
+        now = time.monotonic()
+        for sighting in self._sightings.values():
+            if sighting.partition == partition and sighting.state == "open":
+                sighting.state, sighting.seen = "fired", now
+        for incident in incidents:
+            if incident.alert.offset >= history_end:
+                sighting = self._fired(incident.alert, now)
+            else:
+                sighting = self._sighting(incident.alert, from_history=incident.count)
+            sighting.state, sighting.anomalies = "open", incident.count - sighting.from_history
+        self._trim()
+
+    def forget(self, partition: int) -> None:
+        self._sightings = {key: s for key, s in self._sightings.items() if s.partition != partition}
+
+    def worst(self) -> dict[tuple[str, str, str], tuple[int, float]]:
+        """Anomalies and surprise by entity, feature and state."""
+        worst: dict[tuple[str, str, str], tuple[int, float]] = {}
+        for _, sighting in self._ranked(len(self._sightings)):
+            labels = (sighting.entity, sighting.feature, sighting.state)
+            if sighting.anomalies and (labels in worst or len(worst) < self._limit):
+                anomalies, surprise = worst.get(labels, (0, 0.0))
+                worst[labels] = max(anomalies, sighting.anomalies), max(surprise, sighting.surprise)
+        return worst
+
+    def _fired(self, alert: Alert, now: float) -> Sighting:
+        sighting = self._sighting(alert)
+        sighting.anomalies = sighting.anomalies or 1
+        sighting.surprise = max(sighting.surprise, -math.log10(max(alert.p_value, 1e-300)))
+        sighting.seen = now
+        return sighting
+
+    def _sighting(self, alert: Alert, from_history: int = 0) -> Sighting:
+        key = _key(alert)
+        if key not in self._sightings:
+            entity = alert.key.decode()[:_MAX_LABEL_LENGTH]
+            self._sightings[key] = Sighting(entity, key[1], alert.partition, from_history=from_history)
+        return self._sightings[key]
+
+    def _trim(self) -> None:
+        keep = self._limit * _KEPT_FOR_EACH_SHOWN
+        if len(self._sightings) > 2 * keep:
+            self._sightings = dict(self._ranked(keep))
+
+    def _ranked(self, count: int) -> list[tuple[tuple[str, str], Sighting]]:
+        oldest = time.monotonic() - self._linger
+        current = (
+            item for item in self._sightings.items() if item[1].state == "open" or item[1].seen > oldest
+        )
+        return nlargest(count, current, key=lambda item: item[1].badness)
+
+
+def _key(alert: Alert) -> tuple[str, str]:
+    return alert.incident_id, alert.top[0].feature if alert.top else ""

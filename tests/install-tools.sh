@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Install the programs that the tests drive, where they are missing. Written for Debian and Ubuntu.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+tools=$PWD/.tools
+PATH=$tools/bin:$PATH
+mkdir -p "$tools/bin"
+
+have() { for program; do command -v "$program" >/dev/null || return 1; done; }
+
+refreshed=
+apt_get() {
+  have apt-get || { echo "This needs apt-get. Install by hand: ${*:2}" >&2; exit 1; }
+  local root=()
+  [ "$(id -u)" = 0 ] || root=(sudo)
+  [ -n "$refreshed" ] || "${root[@]}" apt-get -qq update
+  refreshed=yes
+  if [ "$1" = download ]; then
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" "$@"
+  else
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends "$@" >/dev/null
+  fi
+}
+
+# Installing these packages would start servers that listen on every interface, so they are only unpacked.
+unpack() {
+  local scratch
+  scratch=$(mktemp -d)
+  pushd "$scratch" >/dev/null
+  apt_get download "$@"
+  for package in *.deb; do dpkg-deb -x "$package" "$tools/debian"; done
+  popd >/dev/null
+  rm -r "$scratch"
+  ln -sf "$tools"/debian/usr/bin/* "$tools/bin"
+}
+
+packages=()
+have java || packages+=(default-jre-headless)
+have mvn || packages+=(maven)
+have chromium || packages+=(chromium)
+have systemd-analyze || packages+=(systemd)
+[ ${#packages[@]} = 0 ] || apt_get install "${packages[@]}"
+
+have prometheus || unpack prometheus
+have promtool || unpack promtool  # a package of its own from Debian 13 on
+have prometheus-alertmanager amtool || unpack prometheus-alertmanager
+
+# Debian 12 has no Kustomize, and only the retired Compose 1.
+if ! have kustomize docker-compose; then
+  if ! have micromamba; then
+    echo "Put kustomize and docker-compose (2 or later) on PATH, or micromamba, which then fetches them." >&2
+    exit 1
+  fi
+  micromamba create -q -y -p "$tools/conda" -c conda-forge kustomize docker-compose
+  find "$tools/conda" \( -name kustomize -o -name docker-compose \) -type f -perm -u+x -exec ln -sf {} "$tools/bin" \;
+fi
