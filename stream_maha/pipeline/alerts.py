@@ -1,0 +1,46 @@
+"""The alert format; docs/alerts.md is its reference."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Cause(msgspec.Struct, gc=False):
+    """One feature's part in an anomaly. Values are level names for a category."""
+
+    feature: str
+    value: float | str | None
+    expected: float | str | None
+    share: float
+
+
+class Alert(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    incident_id: str
+    status: Literal["firing", "resolved"]
+    entity: str | None  # None: the partition's one model
+    time: datetime | None  # in UTC
+    topic: str
+    partition: int
+    offset: int
+    distance_squared: float
+    cutoff: float
+    p_value: float
+    top: tuple[Cause, ...]
+    # The rest are in resolved alerts alone.
+    reason: Literal["recovered", "new_normal", "silent"] | None = None
+    duration_seconds: float | None = None
+    count: int | None = None
+    peak_distance_squared: float | None = None
+
+    @property
+    def key(self) -> bytes:
+        """The message key, which keeps the alerts of one model in order."""
+        return (f"{self.topic}-{self.partition}" if self.entity is None else self.entity).encode()
+
+    def to_json(self) -> bytes:
+        """Strict JSON on one line: a number that is not finite becomes null."""
+        return _encode(self)

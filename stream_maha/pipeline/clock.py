@@ -1,0 +1,93 @@
+"""How much event time has passed in a partition, when some of its timestamps are wrong.
+
+The clock follows the latest time that is in step with it, which is within half the silence period. A time
+further ahead moves it only when several events in a row agree. If instead the stream goes on for a whole
+silence period far behind, the clock was misled, and carries on from there without going back.
+"""
+
+import math
+
+import numpy as np
+
+from stream_maha.model.arrays import Floats, Ints, kernel
+
+_ELAPSED, _NOW, _FORMER_NOW, _MANY_ENTITIES = range(4)
+_AHEAD_VOTES, _AHEAD_SLOT, _AHEAD_TIME = range(4, 7)
+_BEHIND_VOTES, _BEHIND_SLOT, _BEHIND_TIME, _BEHIND_FOR = range(7, 11)
+_QUORUM = 3
+
+
+class Clock:
+    def __init__(self, silence: float) -> None:
+        self._silence = float(silence)
+        self.state = np.zeros(11)
+        self.state[[_NOW, _FORMER_NOW]] = -math.inf
+
+    @property
+    def elapsed(self) -> float:
+        return float(self.state[_ELAPSED])
+
+    def advance(self, times: Floats, slots: Ints) -> Floats:
+        """The seconds since the partition began, at each row. Never decreasing."""
+        readings = np.empty(len(times))
+        _advance(self.state, self._silence, times, slots, readings)
+        return readings
+
+
+@kernel
+def _advance(state: Floats, silence: float, times: Floats, slots: Ints, readings: Floats) -> None:
+    step = silence / 2
+    for row in range(len(times)):
+        time, slot = times[row], slots[row]
+        if slot > 0:
+            state[_MANY_ENTITIES] = 1
+        lead = time - state[_NOW]
+        if abs(lead) <= step:
+            state[_AHEAD_VOTES] = state[_BEHIND_VOTES] = 0
+            if lead > 0:
+                state[_ELAPSED] += lead
+                state[_NOW] = time
+        elif math.isfinite(time):
+            if lead > 0:
+                _vote_ahead(state, step, time, slot)
+            else:
+                _vote_behind(state, step, time, slot)
+        readings[row] = state[_ELAPSED]
+
+
+@kernel
+def _is_new_voice(state: Floats, last_slot: float, slot: int) -> bool:
+    """A burst from one entity among many is one opinion."""
+    return bool(slot != last_slot or not state[_MANY_ENTITIES])
+
+
+@kernel
+def _vote_ahead(state: Floats, step: float, time: float, slot: int) -> None:
+    previous = state[_AHEAD_TIME]
+    if state[_AHEAD_VOTES] and not _is_new_voice(state, state[_AHEAD_SLOT], slot) and time - previous <= step:
+        return
+    state[_AHEAD_VOTES] += 1
+    state[_AHEAD_SLOT], state[_AHEAD_TIME] = slot, time
+    agreed = min(previous, time)
+    if state[_AHEAD_VOTES] < _QUORUM or agreed <= state[_NOW]:
+        return
+    since = state[_NOW]
+    if since < state[_FORMER_NOW] < agreed + step:  # back from a spell of old events: that gap never passed
+        since = min(state[_FORMER_NOW], agreed)
+    if math.isfinite(since):
+        state[_ELAPSED] += agreed - since
+    state[_NOW], state[_BEHIND_VOTES] = agreed, 0
+
+
+@kernel
+def _vote_behind(state: Floats, step: float, time: float, slot: int) -> None:
+    if not state[_BEHIND_VOTES]:
+        state[_BEHIND_SLOT], state[_BEHIND_TIME], state[_BEHIND_FOR] = -1, time, 0
+    state[_BEHIND_VOTES] += _is_new_voice(state, state[_BEHIND_SLOT], slot)
+    state[_BEHIND_SLOT] = slot
+    if time > state[_BEHIND_TIME]:
+        state[_BEHIND_FOR] += min(time - state[_BEHIND_TIME], step)
+        state[_BEHIND_TIME] = time
+    if state[_BEHIND_VOTES] >= _QUORUM and state[_BEHIND_FOR] > 2 * step:
+        state[_FORMER_NOW], state[_NOW] = state[_NOW], state[_BEHIND_TIME]
+        state[_AHEAD_VOTES] = state[_BEHIND_VOTES] = 0

@@ -1,0 +1,76 @@
+"""A check of the configured field names against a partition's first events."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from stream_maha.errors import UserError
+from stream_maha.pipeline.decoding.fields import field_names
+from stream_maha.pipeline.settings import Settings
+
+AUDITED_EVENTS = 50
+_MAX_OTHER_FIELDS = 500
+_MAX_SHOWN = 50
+_MAX_NAME_LENGTH = 200
+
+
+class FieldAudit(msgspec.Struct, frozen=True):
+    """A field that none of the first events has is a typo, or is rare. Only a lookalike tells which."""
+
+    events: int = 0
+    seen: tuple[str, ...] = ()
+
+    @property
+    def done(self) -> bool:
+        return self.events == AUDITED_EVENTS
+
+    def after(self, documents: Iterable[dict[str, Any]], settings: Settings) -> "FieldAudit":
+        events, seen, wanted = self.events, dict.fromkeys(self.seen), set(settings.fields)
+        for document in islice(documents, AUDITED_EVENTS - events):
+            events += 1
+            for name in field_names(document):
+                if name in wanted:
+                    seen[name] = None
+                elif len(seen) < _MAX_OTHER_FIELDS:
+                    seen[name[:_MAX_NAME_LENGTH].encode(errors="replace").decode()] = None
+        return FieldAudit(events, tuple(seen))
+
+    def errors(self, settings: Settings) -> list[str]:
+        """One for each field that was never seen. Raises `UserError` if the events have a lookalike of it."""
+        wanted = set(settings.fields)
+        unused = [name for name in self.seen if name not in wanted]
+        shown = ", ".join(map(repr, self.seen[:_MAX_SHOWN])) + (
+            ", ..." if len(self.seen) > _MAX_SHOWN else ""
+        )
+        errors = []
+        for name in settings.fields:
+            if name in self.seen or name in settings.sparse:
+                continue
+            error = (
+                f"None of a partition's first {self.events} events has the field {name!r}. They have {shown}."
+            )
+            remedy = " Correct the name, or list it under events.sparse if the field is only rare."
+            if lookalike := _lookalike(name, unused):
+                raise UserError(f"{error} Did you mean {lookalike!r}?{remedy}")
+            errors.append(error + remedy)
+        return errors
+
+
+def _lookalike(name: str, others: list[str]) -> str | None:
+    """A name that differs by a slip of the hand. Numbered siblings such as p95 and p99 are different fields."""
+    spelled = {
+        _letters(other): other for other in others if re.findall(r"\d+", other) == re.findall(r"\d+", name)
+    }
+    letters = _letters(name)
+    close = get_close_matches(letters, spelled, 1, 0.8) or [
+        key for key in spelled if sorted(key) == sorted(letters)
+    ]
+    return spelled[close[0]] if close else None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

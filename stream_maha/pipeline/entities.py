@@ -1,0 +1,261 @@
+"""Which entity has which slot of the bank, and who gives way when there are too many.
+
+A new entity in a full table takes a slot from one that was seen only once, or that is much less busy than
+the previous newcomer; failing that, from the previous newcomer. So a flood of one-off names only displaces
+itself. The event counts of evicted entities are remembered for a while, so one that keeps coming back earns
+a lasting place. Idleness is measured in events, so all of this is a function of the log.
+"""
+
+import secrets
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_maha.model.archive import Arrays
+from stream_maha.model.arrays import Bools, Bytes, Ints, kernel
+from stream_maha.pipeline.batches import Spans
+
+_START, _END, _NEXT, _USE = range(4)  # a slot's columns: its name, its hash chain, and its use
+_SIZE, _EVENTS, _HAND, _NEWCOMER, _LAST_EVICTION, _NAMES_END = range(6)  # the table's counters
+_COUNT_BITS = 8  # use is (number of the last event, count of events), and a ghost is (fingerprint, count)
+_MAX_COUNT = 2**_COUNT_BITS - 1
+_IDLE_ROUNDS = 4  # a count is worth half after this many events for each slot in the table
+_MIN_SEARCH = 8
+_MIN_GHOSTS = 2**16
+
+_Indexes = NDArray[np.int32]
+
+
+class Placement(NamedTuple):
+    slots: Ints
+    fresh: Bools  # the row's entity is new to its slot
+    evictions: int
+
+
+class EntityTable:
+    BYTES_PER_ENTITY = 128  # with a name of about 30 bytes, and room to grow
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._counters = np.zeros(6, np.int64)
+        self._slots = np.zeros((0, 4), np.int64)
+        self._names = np.zeros(0, np.uint8)
+        self._ghosts = np.zeros(0, np.int32)
+        self._buckets = np.full(1, -1, np.int32)
+        self._seed = secrets.randbits(63)  # orders the hash chains only, so no result depends on it
+
+    def __len__(self) -> int:
+        return int(self._counters[_SIZE])
+
+    @property
+    def names(self) -> Spans:
+        """Each slot's name. Valid until the next `place`."""
+        return Spans(self._names, self._slots[: len(self), _START], self._slots[: len(self), _END])
+
+    def place(self, names: Spans) -> Placement:
+        """Each row's slot, admitting and evicting in row order. A null name counts as the empty one."""
+        slots, fresh = np.empty(len(names), np.int64), np.zeros(len(names), np.bool_)
+        size, done = len(self), 0
+        while True:
+            table = (self._counters, self._slots, self._names, self._buckets, self._seed)
+            done = _place(
+                *table, self._ghosts, self._limit, names.data, names.starts, names.ends, done, slots, fresh
+            )
+            if done == len(names):
+                return Placement(slots, fresh, int(np.count_nonzero(fresh)) - (len(self) - size))
+            self._make_room(len(names[done] or b""))
+
+    def holds(self, names: Spans) -> Bools:
+        found = np.empty(len(names), np.bool_)
+        _holds(
+            self._slots, self._names, self._buckets, self._seed, names.data, names.starts, names.ends, found
+        )
+        return found
+
+    def export(self) -> Arrays:
+        """The state, the same however the rows were batched."""
+        names = self.names.packed()
+        return {
+            "counters": self._counters[:_NAMES_END],
+            "names": names.data,
+            "name_lengths": names.lengths.astype(np.int32),
+            "use": self._slots[: len(self), _USE],
+            "ghosts": self._ghosts,
+        }
+
+    def restore(self, arrays: Arrays, pinned: list[int]) -> Ints | None:
+        """Take a copy of exported state.
+
+        If the limit has been lowered, the `pinned` slots and the busiest others are kept, and the result
+        lists their old numbers.
+        """
+        ends = arrays["name_lengths"].cumsum(dtype=np.int64)
+        self._counters[:_NAMES_END] = arrays["counters"]
+        self._slots = np.column_stack([ends - arrays["name_lengths"], ends, ends, arrays["use"]])
+        self._names = arrays["names"].copy()
+        self._counters[_NAMES_END] = len(self._names)
+        self._ghosts = arrays["ghosts"].copy()
+        kept = self._shrink(pinned) if len(self) > self._limit else None
+        self._index()
+        return kept
+
+    def _shrink(self, pinned: list[int]) -> Ints:
+        use, events = self._slots[:, _USE], self._counters[_EVENTS]
+        worth = np.array([_worth(each, events, len(use)) for each in use.tolist()])
+        worth[pinned] = _MAX_COUNT + 1
+        self._limit = max(self._limit, len(pinned))
+        kept = np.sort(np.lexsort((use, worth))[-self._limit :])
+        self._slots = self._slots[kept]
+        self._counters[[_SIZE, _HAND, _NEWCOMER]] = len(kept), 0, worth[kept].argmin()
+        return kept
+
+    def _make_room(self, name_length: int) -> None:
+        size = len(self)
+        if size == self._limit:
+            if not len(self._ghosts):
+                self._ghosts = np.zeros(max(self._limit, _MIN_GHOSTS), np.int32)
+        elif size == len(self._slots):
+            self._slots = np.pad(self._slots, ((0, min(size // 2 + 16, self._limit - size)), (0, 0)))
+            self._index()
+        if self._counters[_NAMES_END] + name_length > len(self._names):
+            live = int(self.names.lengths.sum())
+            names = self.names.packed(spare=live // 2 + size + name_length + 1024)  # drops evicted names
+            self._names, self._counters[_NAMES_END] = names.data, live
+            self._slots[:size, _START], self._slots[:size, _END] = names.starts, names.ends
+
+    def _index(self) -> None:
+        self._buckets = np.full(2 << len(self._slots).bit_length(), -1, np.int32)
+        _link_all(self._slots, len(self), self._names, self._buckets, self._seed)
+
+
+@kernel
+def _hash(data: Bytes, start: int, end: int, seed: int) -> int:
+    state = np.uint64(seed)
+    for i in range(start, end):
+        state = (state ^ np.uint64(data[i])) * np.uint64(0x9E3779B97F4A7C15)
+        state ^= state >> np.uint64(32)
+    return np.int64(state >> np.uint64(1))  # type: ignore[return-value]
+
+
+@kernel
+def _bucket(buckets: _Indexes, seed: int, data: Bytes, start: int, end: int) -> int:
+    return _hash(data, start, end, seed) & (len(buckets) - 1)
+
+
+@kernel
+def _find(table: Ints, names: Bytes, slot: int, data: Bytes, start: int, end: int) -> int:
+    """Follow the hash chain from `slot` to the one with this name, or to -1."""
+    while slot >= 0:
+        stored = table[slot, _START]
+        if table[slot, _END] - stored == end - start:
+            difference = 0
+            for i in range(end - start):
+                difference |= names[stored + i] ^ data[start + i]
+            if difference == 0:
+                break
+        slot = table[slot, _NEXT]
+    return slot
+
+
+@kernel
+def _link_all(table: Ints, size: int, names: Bytes, buckets: _Indexes, seed: int) -> None:
+    for slot in range(size):
+        bucket = _bucket(buckets, seed, names, table[slot, _START], table[slot, _END])
+        table[slot, _NEXT], buckets[bucket] = buckets[bucket], slot
+
+
+@kernel
+def _holds(
+    table: Ints,
+    names: Bytes,
+    buckets: _Indexes,
+    seed: int,
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    found: Bools,
+) -> None:
+    for row in range(len(starts)):
+        first = buckets[_bucket(buckets, seed, data, starts[row], ends[row])]
+        found[row] = _find(table, names, first, data, starts[row], ends[row]) >= 0
+
+
+@kernel
+def _worth(use: int, events: int, size: int) -> int:
+    """The count of events, halved for each idle period since the last."""
+    idle = (events - (use >> _COUNT_BITS)) // (_IDLE_ROUNDS * size)
+    return max((use & _MAX_COUNT) >> min(idle, _COUNT_BITS), 1)
+
+
+@kernel
+def _choose_victim(counters: Ints, table: Ints) -> int:
+    size, events, newcomer = counters[_SIZE], counters[_EVENTS], counters[_NEWCOMER]
+    to_beat = _worth(table[newcomer, _USE], events, size)
+    # The events since the last eviction pay for this search, which makes it O(1) an event.
+    for _ in range(min(size, _MIN_SEARCH + events - counters[_LAST_EVICTION])):
+        slot = counters[_HAND]
+        counters[_HAND] = slot + 1 if slot + 1 < size else 0
+        use = table[slot, _USE]
+        if use & _MAX_COUNT == 1 or (to_beat > 2 and 2 * _worth(use, events, size) < to_beat):
+            return int(slot)
+    return int(newcomer)
+
+
+@kernel
+def _ghost(ghosts: _Indexes, data: Bytes, start: int, end: int) -> tuple[int, int]:
+    """Where this name's count is remembered, and its fingerprint there."""
+    code = _hash(data, start, end, 1)
+    return code % len(ghosts), code >> 40
+
+
+@kernel
+def _evict(slot: int, table: Ints, names: Bytes, buckets: _Indexes, seed: int, ghosts: _Indexes) -> None:
+    start, end = table[slot, _START], table[slot, _END]
+    ghost, fingerprint = _ghost(ghosts, names, start, end)
+    ghosts[ghost] = fingerprint << _COUNT_BITS | table[slot, _USE] & _MAX_COUNT
+    bucket = _bucket(buckets, seed, names, start, end)
+    before = buckets[bucket]
+    if before == slot:
+        buckets[bucket] = table[slot, _NEXT]
+        return
+    while table[before, _NEXT] != slot:
+        before = table[before, _NEXT]
+    table[before, _NEXT] = table[slot, _NEXT]
+
+
+@kernel
+def _place(
+    counters: Ints, table: Ints, names: Bytes, buckets: _Indexes, seed: int, ghosts: _Indexes, limit: int,
+    data: Bytes, starts: Ints, ends: Ints, first_row: int, slots: Ints, fresh: Bools,
+) -> int:  # fmt: skip
+    """Returns how many rows are done: fewer than all when an array has to grow."""
+    for row in range(first_row, len(starts)):
+        start, end = (starts[row], ends[row]) if starts[row] >= 0 else (0, 0)
+        bucket = _bucket(buckets, seed, data, start, end)
+        slot = _find(table, names, buckets[bucket], data, start, end)
+        count = table[slot, _USE] & _MAX_COUNT if slot >= 0 else 0
+        if slot < 0:
+            slot, stored = counters[_SIZE], counters[_NAMES_END]
+            full = slot == limit
+            if (len(ghosts) == 0 if full else slot == len(table)) or stored + end - start > len(names):
+                return row
+            if full:
+                ghost, fingerprint = _ghost(ghosts, data, start, end)
+                if ghosts[ghost] >> _COUNT_BITS == fingerprint:
+                    count = ghosts[ghost] & _MAX_COUNT
+                slot = _choose_victim(counters, table)
+                _evict(slot, table, names, buckets, seed, ghosts)
+                counters[_LAST_EVICTION] = counters[_EVENTS]
+            else:
+                counters[_SIZE] += 1
+            for i in range(end - start):
+                names[stored + i] = data[start + i]
+            counters[_NEWCOMER], counters[_NAMES_END] = slot, stored + end - start
+            table[slot, _START], table[slot, _END] = stored, counters[_NAMES_END]
+            table[slot, _NEXT], buckets[bucket] = buckets[bucket], slot
+            fresh[row] = True
+        counters[_EVENTS] += 1
+        table[slot, _USE] = counters[_EVENTS] << _COUNT_BITS | min(count + 1, _MAX_COUNT)
+        slots[row] = slot
+    return len(starts)

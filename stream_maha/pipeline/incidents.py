@@ -1,0 +1,147 @@
+"""The bank's notices as alerts, and the incidents that are open."""
+
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
+
+import msgspec
+import numpy as np
+
+from stream_maha.model.arrays import Bytes, Floats, Ints
+from stream_maha.model.bank import Bank
+from stream_maha.model.verdicts import Notice, Verdicts
+from stream_maha.pipeline.alerts import Alert, Cause
+from stream_maha.pipeline.batches import Events
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST_TIME = 253402300799.0  # the end of the year 9999
+_FIRST_TIME = -62135596800.0
+
+
+class Incident(msgspec.Struct, gc=False):
+    """An open incident, as of its latest `firing` alert."""
+
+    alert: Alert
+    opened: datetime | None
+    opened_on_clock: float
+    count: int
+    peak_distance_squared: float
+
+    @property
+    def entity(self) -> str | None:
+        return self.alert.entity
+
+    @property
+    def feature(self) -> str:
+        """The feature most to blame."""
+        return self.alert.top[0].feature if self.alert.top else ""
+
+    def resolve(self, notice: Notice, offset: int, time: datetime | None, clock: float) -> Alert:
+        # Silence is noticed at another entity's event, whose own timestamp may be wrong.
+        duration = clock - self.opened_on_clock
+        if notice.reason != "silent" and time and self.opened:
+            duration = max((time - self.opened).total_seconds(), 0.0)
+        return msgspec.structs.replace(
+            self.alert,
+            id=f"{self.alert.incident_id}-resolved",
+            status="resolved",
+            time=time,
+            offset=offset,
+            reason=notice.reason,
+            duration_seconds=round(duration, 6),
+            count=notice.anomalies,
+            peak_distance_squared=notice.peak,
+        )
+
+
+class Incidents:
+    """Alerts, their offsets and their order are the same however the events were batched."""
+
+    def __init__(self, bank: Bank, topic: str, partition: int) -> None:
+        self._bank = bank
+        self._topic = topic
+        self._partition = partition
+        self._no_deadline_before = -math.inf
+        self.open: dict[int, Incident] = {}  # by slot
+
+    def alerts(self, events: Events, verdicts: Verdicts, clock: Floats) -> list[Alert]:
+        """The alerts for a batch that the bank has just processed."""
+        # Sorted by row; within one, silent incidents come first, by slot.
+        ordered: list[tuple[tuple[int, float], Alert]] = []
+        if verdicts.notices:
+            ordered += self._noticed(events, verdicts, clock)
+        if len(clock) and clock[-1] > self._no_deadline_before:
+            ordered += (self._silent(notice, events, clock) for notice in self._sweep(clock))
+        ordered.sort(key=lambda entry: entry[0])
+        return [alert for _, alert in ordered]
+
+    def close_all(self, offset: int, clock: float) -> list[Alert]:
+        notices = [self._bank.close_silent(slot, 0) for slot in sorted(self.open)]
+        return [self.open.pop(notice.slot).resolve(notice, offset, None, clock) for notice in notices]
+
+    def export(self) -> Bytes:
+        return np.frombuffer(msgspec.json.encode(sorted(self.open.items())), np.uint8)
+
+    def restore(self, exported: Bytes) -> None:
+        self.open = dict(msgspec.json.decode(exported.data, type=list[tuple[int, Incident]]))
+
+    def renumber(self, old_slots: Ints) -> None:
+        """Follow the bank in keeping these slots alone, which are in rising order."""
+        self.open = {int(old_slots.searchsorted(slot)): incident for slot, incident in self.open.items()}
+
+    def _noticed(
+        self, events: Events, verdicts: Verdicts, clock: Floats
+    ) -> Iterator[tuple[tuple[int, float], Alert]]:
+        rows = [notice.row for notice in verdicts.notices]
+        at = np.array(rows)
+        entities = [None] * len(rows) if events.entities is None else events.entities.take(at).texts()
+        columns = (events.offsets[at], events.times[at], clock[at], verdicts.distance_squared[at])
+        columns += (verdicts.cutoff[at], verdicts.p_value_at(rows))  # type: ignore[assignment]
+        for notice, entity, offset, seconds, now, distance, cutoff, p_value in zip(
+            verdicts.notices, entities, *(column.tolist() for column in columns), strict=True
+        ):
+            if notice.reason == "silent":
+                # The entity came back or lost its slot, perhaps long after the clock passed its deadline.
+                row = min(notice.row, int(clock.searchsorted(getattr(notice, "deadline", math.inf), "right")))
+                yield self._silent(notice._replace(row=row), events, clock)
+                continue
+            time = _as_datetime(seconds)
+            if notice.reason:
+                alert = self.open.pop(notice.slot).resolve(notice, offset, time, now)
+                alert.distance_squared, alert.cutoff, alert.p_value = distance, cutoff, p_value
+            else:
+                known = self.open.get(notice.slot)
+                incident_id = known.alert.incident_id if known else self._incident_id(offset, entity)
+                alert = Alert(
+                    f"{incident_id}-{offset}", incident_id, "firing", entity, time, self._topic, self._partition,
+                    offset, distance, cutoff, p_value, tuple([Cause(*blame) for blame in notice.top]),
+                )  # fmt: skip
+                if not self._bank.rules.every_anomaly:
+                    opened = (known.opened, known.opened_on_clock) if known else (time, now)
+                    self.open[notice.slot] = Incident(alert, *opened, notice.anomalies, notice.peak)
+            yield (notice.row, math.inf), alert
+
+    def _sweep(self, clock: Floats) -> list[Notice]:
+        """Close the incidents whose deadline the clock has passed."""
+        slots: Ints = np.fromiter(self.open, np.int64, len(self.open))
+        deadlines = self._bank.deadlines(slots)
+        due = deadlines < clock[-1]
+        # Any deadline set from now on is at least a silence period away.
+        self._no_deadline_before = deadlines[~due].min(initial=clock[-1] + self._bank.rules.silence)
+        rows = clock.searchsorted(deadlines[due], "right")
+        return list(map(self._bank.close_silent, slots[due].tolist(), rows.tolist()))
+
+    def _silent(self, notice: Notice, events: Events, clock: Floats) -> tuple[tuple[int, float], Alert]:
+        row = notice.row
+        time = _as_datetime(float(events.times[row]))
+        alert = self.open.pop(notice.slot).resolve(notice, int(events.offsets[row]), time, float(clock[row]))
+        return (row, notice.slot), alert
+
+    def _incident_id(self, offset: int, entity: str | None) -> str:
+        origin = f"{self._topic}/{self._partition}/{offset}/{entity}"
+        return blake2b(origin.encode(errors="replace"), digest_size=12).hexdigest()
+
+
+def _as_datetime(seconds: float) -> datetime | None:
+    return _EPOCH + timedelta(0, seconds) if _FIRST_TIME <= seconds <= _LAST_TIME else None

@@ -1,0 +1,214 @@
+"""One partition's models and incidents: a pure function of its settings and its log."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from stream_maha.errors import UserError
+from stream_maha.model import archive
+from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.model.bank import LARGEST_VALUE, Bank
+from stream_maha.model.options import IncidentRules, Options
+from stream_maha.model.verdicts import Verdicts
+from stream_maha.pipeline.alerts import Alert
+from stream_maha.pipeline.batches import Events, Records, Reject, Spans
+from stream_maha.pipeline.clock import Clock
+from stream_maha.pipeline.decoding.audit import FieldAudit
+from stream_maha.pipeline.decoding.reader import Decoder, EventReader
+from stream_maha.pipeline.entities import EntityTable, Placement
+from stream_maha.pipeline.incidents import Incident, Incidents
+from stream_maha.pipeline.settings import Settings
+
+_SPREAD_SAMPLE = 256
+_Buffer = bytes | bytearray | memoryview
+
+
+class SettingsChanged(UserError):
+    """The snapshot was learned under settings that give it another meaning."""
+
+
+@dataclass
+class Outcome:
+    """What became of one batch."""
+
+    events: Events
+    verdicts: Verdicts
+    alerts: list[Alert]
+    slots: Ints  # each row's model in the bank
+    fresh: Bools  # the row's entity is new to its slot
+    evictions: int
+    errors: list[str]  # faults in the settings that do not stop the scoring, each given once
+
+    @property
+    def rejects(self) -> list[Reject]:
+        return self.events.rejects
+
+    @property
+    def missing(self) -> Ints:
+        """For each of `Options.inputs`, the rows without a value."""
+        return self._unusable[0]  # type: ignore[no-any-return]
+
+    @property
+    def invalid(self) -> Ints:
+        """For each of `Options.inputs`, the rows whose value is infinite or too large to use."""
+        return self._unusable[1]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _unusable(self) -> Ints:
+        counts = np.zeros((2, self.events.values.shape[1]), np.int64)
+        _count_unusable(self.events.values, LARGEST_VALUE, counts)
+        return counts
+
+
+class Partition:
+    def __init__(self, settings: Settings, topic: str, number: int, decoder: Decoder | None = None) -> None:
+        """`decoder` turns messages of another format into JSON."""
+        self.settings = settings
+        self.topic = topic
+        self.number = number
+        self.next_offset = 0
+        self.bank = Bank(settings.options, settings.rules)
+        self._reader = EventReader(settings, decoder)
+        self._table = EntityTable(settings.max_entities)
+        self._clock = Clock(settings.rules.silence)
+        self._incidents = Incidents(self.bank, topic, number)
+
+    def process(self, batch: Records | Events, learn: bool | Bools = True) -> Outcome:
+        """Score and learn the next events. If this raises `UserError` or `DecoderUnavailable`, nothing changed."""
+        events, errors = self._reader.read(batch) if isinstance(batch, Records) else (batch, [])
+        rows = len(events.offsets)
+        if events.entities is None:
+            slots, fresh, evictions = Placement(np.zeros(rows, np.int64), np.zeros(rows, np.bool_), 0)
+        else:
+            slots, fresh, evictions = self._table.place(events.entities)
+        clock = self._clock.advance(events.times, slots)
+        verdicts = self.bank.process(
+            events.values,
+            events.times,
+            slots=slots,
+            fresh=fresh,
+            clock=clock,
+            names=events.level_names,
+            learn=learn,
+        )
+        alerts = self._incidents.alerts(events, verdicts, clock)
+        self.next_offset = events.next_offset
+        return Outcome(events, verdicts, alerts, slots, fresh, evictions, errors)
+
+    @property
+    def entities(self) -> int:
+        """How many models there are."""
+        return self.bank.size
+
+    @property
+    def entity_names(self) -> Spans:
+        """By slot, and valid until the next `process`. Empty if the settings name no entity field."""
+        return self._table.names
+
+    @property
+    def open_incidents(self) -> Collection[Incident]:
+        return list(self._incidents.open.values())
+
+    @property
+    def bytes_per_entity(self) -> int:
+        return self.bank.bytes_per_slot + EntityTable.BYTES_PER_ENTITY
+
+    def warming_up(self) -> int:
+        return self.bank.warming_up()
+
+    def abandon(self) -> list[Alert]:
+        """Resolve every open incident as `silent`, because this state is about to be dropped."""
+        return self._incidents.close_all(self.next_offset - 1, self._clock.elapsed)
+
+    def snapshot(self) -> list[memoryview]:
+        """The whole state in pieces, which are valid until the next `process`."""
+        bank_meta, bank_arrays = self.bank.export()
+        meta = {
+            "topic": self.topic,
+            "partition": self.number,
+            "next_offset": int(self.next_offset),
+            "settings": msgspec.to_builtins(asdict(self.settings)),
+            "audit": msgspec.to_builtins(self._reader.audit),
+            "bank": bank_meta,
+        }
+        arrays = {"clock": self._clock.state, "incidents": self._incidents.export()}
+        arrays |= {f"entities.{name}": array for name, array in self._table.export().items()}
+        arrays |= {f"bank.{name}": array for name, array in bank_arrays.items()}
+        return archive.pack(meta, arrays)
+
+    @classmethod
+    def restore(
+        cls, data: _Buffer, settings: Settings, topic: str, number: int, decoder: Decoder | None = None
+    ) -> Self:
+        """Go on from a snapshot. Raises `ArchiveError` if it is corrupt, or `SettingsChanged`."""
+        meta, arrays = _unpack(data, f"The snapshot of {topic} partition {number}")
+        saved = {"topic": meta["topic"], "partition": meta["partition"], **_saved_settings(meta).shape()}
+        wanted = {"topic": topic, "partition": number, **settings.shape()}
+        changes = [
+            f"{key} was {saved[key]!r} and is now {new!r}" for key, new in wanted.items() if new != saved[key]
+        ]
+        if changes:
+            raise SettingsChanged(
+                f"The snapshot of {topic} partition {number} does not fit: {'; '.join(changes)}."
+            )
+        return cls(settings, topic, number, decoder)._load(meta, arrays)
+
+    @classmethod
+    def open(cls, data: _Buffer, name: str = "The snapshot") -> Self:
+        """A snapshot under the settings it was written with. `name` says what it is, for errors."""
+        meta, arrays = _unpack(data, name)
+        return cls(_saved_settings(meta), meta["topic"], meta["partition"])._load(meta, arrays)
+
+    def _load(self, meta: dict[str, Any], arrays: archive.Arrays) -> Self:
+        self.next_offset = meta["next_offset"]
+        if meta["settings"]["time"] == self.settings.time:  # a new name is checked afresh
+            self._reader.audit = msgspec.convert(meta["audit"], FieldAudit)
+        self._clock.state[:] = arrays["clock"]
+        self._incidents.restore(arrays["incidents"])
+        models = _section(arrays, "bank.")
+        kept = self._table.restore(_section(arrays, "entities."), pinned=list(self._incidents.open))
+        if kept is not None:
+            models = {name: array[kept] for name, array in models.items()}
+            self._incidents.renumber(kept)
+        self.bank.restore(meta["bank"], models)
+        return self
+
+
+def spread_entities(partitions: Iterable[Partition]) -> list[str]:
+    """Entities that have a model in several of these partitions. Looks at a sample, so it is cheap at any size."""
+    tables = [partition._table for partition in partitions]
+    samples = (table.names.take(slice(None, None, len(table) // _SPREAD_SAMPLE + 1)) for table in tables)
+    names = Spans.from_bytes(list({name for sample in samples for name in sample.to_list()}))
+    holders = sum((table.holds(names) for table in tables), np.zeros(len(names), np.int64))
+    return sorted(names.take(holders > 1).texts())
+
+
+def _unpack(data: _Buffer, name: str) -> tuple[dict[str, Any], archive.Arrays]:
+    meta, arrays = archive.unpack(data, name)
+    if "next_offset" not in meta:
+        raise archive.ArchiveError(f"{name} is a saved detector, not a partition's snapshot. Check the path.")
+    return meta, arrays
+
+
+def _saved_settings(meta: dict[str, Any]) -> Settings:
+    saved = meta["settings"]
+    return Settings(
+        **{**saved, "options": Options(**saved["options"]), "rules": IncidentRules(**saved["rules"])}
+    )
+
+
+def _section(arrays: archive.Arrays, prefix: str) -> archive.Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+@kernel
+def _count_unusable(values: Floats, largest: float, counts: Ints) -> None:
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            if not abs(value) <= largest:
+                counts[int(value == value), column] += 1
