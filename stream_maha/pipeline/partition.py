@@ -71,6 +71,7 @@ class Partition:
         self.topic = topic
         self.number = number
         self.next_offset = 0
+        self.notes: dict[str, Any] = {}  # the caller's own, kept in the snapshot as JSON
         self.bank = Bank(settings.options, settings.rules)
         self._reader = EventReader(settings, decoder)
         self._table = EntityTable(settings.max_entities)
@@ -133,6 +134,7 @@ class Partition:
             "next_offset": int(self.next_offset),
             "settings": msgspec.to_builtins(asdict(self.settings)),
             "audit": msgspec.to_builtins(self._reader.audit),
+            "notes": self.notes,
             "bank": bank_meta,
         }
         arrays = {"clock": self._clock.state, "incidents": self._incidents.export()}
@@ -164,7 +166,7 @@ class Partition:
         return cls(_saved_settings(meta), meta["topic"], meta["partition"])._load(meta, arrays)
 
     def _load(self, meta: dict[str, Any], arrays: archive.Arrays) -> Self:
-        self.next_offset = meta["next_offset"]
+        self.next_offset, self.notes = meta["next_offset"], meta["notes"]
         if meta["settings"]["time"] == self.settings.time:  # a new name is checked afresh
             self._reader.audit = msgspec.convert(meta["audit"], FieldAudit)
         self._clock.state[:] = arrays["clock"]

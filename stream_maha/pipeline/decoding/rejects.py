@@ -15,7 +15,6 @@ REASONS = (
     "no_entity",
     "long_entity",
     "no_features",
-    "no_schema_id",
     "unknown_schema",
     "schema_mismatch",
 )

@@ -1,0 +1,95 @@
+"""Protobuf payloads as JSON.
+
+The library's own JSON is many times slower, and would make a proto3 zero look absent unless told otherwise.
+"""
+
+from base64 import b64decode
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+import confluent_kafka.schema_registry.protobuf  # noqa: F401  (loads the files that a registry takes as known)
+import msgspec
+from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+
+from stream_maha.connectors.registry.framing import message_indexes
+
+_Convert = Callable[[Any], object]
+_WELL_KNOWN: dict[str, _Convert] = {
+    "google.protobuf.Timestamp": lambda time: time.seconds + time.nanos / 1e9,
+    "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
+    "google.protobuf.Struct": json_format.MessageToDict,
+    "google.protobuf.Value": json_format.MessageToDict,
+    "confluent.type.Decimal": lambda number: f"{int.from_bytes(number.value, signed=True)}e{-number.scale}",
+}
+
+
+def protobuf_to_json(schema: str, references: dict[str, str]) -> Callable[[bytes], bytes]:
+    """`schema` and `references` are file descriptors in base64. A payload starts with its message indexes."""
+    pool = descriptor_pool.DescriptorPool()
+
+    @cache
+    def load(name: str) -> Any:
+        text = references.get(name) if name else schema
+        serialized = b64decode(text) if text else descriptor_pool.Default().FindFileByName(name).serialized_pb
+        file = FileDescriptorProto.FromString(serialized)
+        file.name = name or "(event)"
+        for dependency in file.dependency:
+            load(dependency)
+        pool.Add(file)
+        return file
+
+    root, encode = load(""), msgspec.json.Encoder().encode
+
+    @cache
+    def parser(indexes: tuple[int, ...]) -> Callable[[bytes], Any]:
+        names, types = [root.package], root.message_type
+        for index in indexes:
+            names.append(types[index].name)
+            types = types[index].nested_type
+        descriptor = pool.FindMessageTypeByName(".".join(filter(None, names)))
+        return message_factory.GetMessageClass(descriptor).FromString
+
+    def convert(payload: bytes) -> bytes:
+        indexes, start = ((0,), 1) if payload[:1] == b"\0" else message_indexes(payload)
+        return encode(_as_dict(parser(indexes)(payload[start:])))
+
+    return convert
+
+
+def _as_dict(message: Any) -> dict[str, object]:
+    defaults, converters = _plan(message.DESCRIPTOR)
+    document = defaults.copy()
+    for field, value in message.ListFields():
+        name, convert = converters[field.number]
+        document[name] = convert(value) if convert else value
+    return document
+
+
+@lru_cache(maxsize=1024)
+def _plan(descriptor: Any) -> tuple[dict[str, object], dict[int, tuple[str, _Convert | None]]]:
+    """What each field is when the message leaves it out, and how to convert it otherwise."""
+    defaults, converters = {}, {}
+    for field in descriptor.fields:
+        convert = _converter(field)
+        converters[field.number] = field.name, convert
+        implicit = not (field.has_presence or field.is_repeated)
+        default = (convert(field.default_value) if convert else field.default_value) if implicit else None
+        defaults[field.name] = default
+    return defaults, converters
+
+
+def _converter(field: Any) -> _Convert | None:
+    kind = field.message_type
+    if kind and kind.GetOptions().map_entry:
+        each = _converter(kind.fields_by_name["value"])
+        return lambda entries: {str(key): each(value) if each else value for key, value in entries.items()}
+    if field.is_repeated:
+        return lambda _: []  # no field name reaches into a list
+    if field.enum_type:
+        names = {value.number: value.name for value in reversed(field.enum_type.values)}
+        return lambda number: names.get(number, number)
+    if kind and kind.file.name == "google/protobuf/wrappers.proto":
+        return lambda wrapper: wrapper.value
+    return _WELL_KNOWN.get(kind.full_name, _as_dict) if kind else None
