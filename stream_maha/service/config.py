@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from stream_maha.connectors.kafka.settings import KafkaSettings, Section
+from stream_maha.connectors.registry.settings import RegistrySettings
 from stream_maha.errors import UserError, did_you_mean
 from stream_maha.model.options import IncidentRules, Options, duration_seconds
 from stream_maha.pipeline.settings import Settings
@@ -38,19 +39,19 @@ class EventsSettings(Section):
     sparse: Names = None
     entity: str | None = None
     time: str | None = None
-    max_entities: int = Field(Settings.max_entities, ge=1, lt=2**31)
+    max_entities: int = Field(default=Settings.max_entities, ge=1, lt=2**31)
 
 
 class AlertsSettings(Section):
     every_anomaly: bool = IncidentRules.every_anomaly
-    quiet_events: int = Field(IncidentRules.quiet_events, ge=1)
+    quiet_events: int = Field(default=IncidentRules.quiet_events, ge=1)
     silence: Seconds = IncidentRules.silence
 
 
 class MetricsSettings(Section):
-    host: str = Field("127.0.0.1", min_length=1)
-    port: int = Field(9464, ge=0, le=65535)
-    max_incidents: int = Field(40, ge=0, le=1000)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=9464, ge=0, le=65535)
+    max_incidents: int = Field(default=40, ge=0, le=1000)
     linger: Seconds = 90.0
     stall_after: Seconds = 120.0
 
@@ -74,6 +75,7 @@ class Config(BaseSettings):
     )
 
     kafka: KafkaSettings | None = None
+    registry: RegistrySettings | None = None
     state: StateSettings = StateSettings()
     events: EventsSettings = EventsSettings()
     detector: dict[str, Any] = {}  # `Options` checks the values

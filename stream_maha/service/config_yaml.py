@@ -1,4 +1,4 @@
-"""Reads a config file, without the surprises of YAML 1.1 and without quoting its lines, which may hold secrets."""
+"""Reads a config file. Errors never quote its lines, which may hold secrets."""
 
 import re
 from pathlib import Path

@@ -1,5 +1,6 @@
 """/metrics, /healthz and /readyz on one port."""
 
+import errno
 import logging
 import socket
 from collections.abc import Iterator
@@ -18,8 +19,11 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serve(metrics: Metrics) -> Iterator[str]:
-    """Answer on the configured address until the block ends. Gives the URL of /metrics."""
+def serve(metrics: Metrics, option: str = "metrics.port") -> Iterator[str]:
+    """Answer on the configured address until the block ends. Gives the URL of /metrics.
+
+    `option` is how the user sets the port, for the error message.
+    """
     host, port = metrics.config.host, metrics.config.port
 
     class Handler(MetricsHandler):
@@ -50,10 +54,10 @@ def serve(metrics: Metrics) -> Iterator[str]:
     try:
         server = Server((host, port), Handler)
     except OSError as error:
-        raise UserError(
-            f"Cannot serve metrics on {host}:{port}: {error.strerror}. Choose another metrics.host or "
-            "metrics.port (STREAM_MAHA_METRICS__PORT); port 0 takes any free one."
-        ) from None
+        remedy = f"Choose another with {option}; 0 takes any free port"
+        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+            remedy = "Set metrics.host to an address of this machine"
+        raise UserError(f"Cannot serve metrics on {host}:{port}: {error.strerror}. {remedy}.") from None
     with server:
         Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
         try:

@@ -46,7 +46,7 @@ def causes(alert: Alert) -> str:
 
 
 class AlertLog:
-    """An observer that logs alerts. In a storm it counts them instead, so that logging cannot stall scoring."""
+    """An observer that logs alerts. In a storm it only counts them, lest logging stall the scoring."""
 
     def __init__(self) -> None:
         self._allowance = float(_ALERT_BURST)

@@ -13,6 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.pipeline.decoding.rejects import REASONS
 from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.pipeline.settings import Settings
 from stream_maha.service.config import MetricsSettings
@@ -140,7 +141,7 @@ class Metrics:
         values[labels] = values.get(labels, 0) + 1
 
     def _survey(self) -> None:
-        """Read the gauges that cost time for each entity, as often as a small share of the loop's time allows."""
+        """Read the gauges that cost time for each entity, within a small share of the loop's time."""
         began = time.monotonic()
         if began < self._next_survey or not self._changed:
             return
@@ -189,7 +190,7 @@ def _initial_values(settings: Settings) -> dict[str, _Values]:
         "alerts_total": ("firing", "resolved"),
         "closed_incidents_total": ("recovered", "new_normal", "silent"),
         "blamed_total": (*settings.options.judged, *settings.options.categorical),
-        "rejected_total": (),
+        "rejected_total": REASONS,
         "recoveries_total": ("new", "snapshot", "cached", "corrupt", "settings_changed", "rewound", "gap"),
     }
     for name, labels in label_values.items():
@@ -227,7 +228,7 @@ def _tally(
     count, anomalies, total = int(totals[1]), 0, 0.0
     for row in range(len(distances)):
         if scored[row]:
-            bits = np.float64(distances[row]).view(np.int64)
+            bits = int(np.float64(distances[row]).view(np.int64))
             buckets[min(max(((max(bits, 1) - 1) >> 51) - _FIRST_BUCKET, 0), len(buckets) - 1)] += 1
             recent[count % _RECENT_CUTOFFS] = cutoffs[row]
             total += min(distances[row], 1e12)  # one absurd value would swallow every later addition

@@ -1,0 +1,196 @@
+"""What the demo shows: a live screen in a terminal, plain lines anywhere else."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+import numpy as np
+from rich.console import Console
+from rich.layout import Layout
+from rich.live import Live
+from rich.panel import Panel
+from rich.table import Column, Table
+from rich.text import Text
+
+from stream_maha.cli.dot_plot import DotPlot, Dots
+from stream_maha.connectors.fleet import FEATURES, HOSTS, TICKS_PER_SECOND, Fleet
+from stream_maha.model.arrays import Floats
+from stream_maha.pipeline.alerts import Alert
+from stream_maha.pipeline.partition import Outcome, Partition
+from stream_maha.service.logs import causes, describe
+from stream_maha.service.loop import Observer
+
+_WINDOW = 20  # seconds of events in the plots
+_FRAME_SECONDS, _STATUS_SECONDS = 0.2, 5
+_DECADES = 3.5  # the distance axis runs from 1 to 10 to this power
+_STATES = {
+    None: ("● firing", "bold red"),
+    "recovered": ("✓ recovered", "green"),
+    "new_normal": ("◆ new normal", "yellow"),
+    "silent": ("○ silent", "dim"),
+}
+
+
+@contextmanager
+def demo_view(fleet: Fleet, url: str) -> Iterator[Observer]:
+    console, scene = Console(), Scene(fleet, url)
+    if console.is_interactive and console.encoding.startswith("utf"):
+        with Live(console=console, screen=True, auto_refresh=False) as live:
+            yield _Screen(scene, live)
+    else:
+        print(f"Watching {len(HOSTS)} simulated hosts. Metrics are at {url}", flush=True)
+        yield _Lines(scene)
+    print(scene.status().plain, flush=True)
+
+
+class Scene:
+    """The recent past, and how to draw it."""
+
+    def __init__(self, fleet: Fleet, url: str) -> None:
+        self.fleet = fleet
+        self._url = url
+        self._events = self._anomalies = self._alerts = self._open = 0
+        self._arrivals: deque[tuple[float, int]] = deque(maxlen=2 * TICKS_PER_SECOND)
+        self._recent = np.zeros((0, 5 + len(FEATURES)))  # time, distance, cutoff, anomaly, slot, readings
+        self._incidents: dict[str, tuple[Alert, str | None]] = {}  # its latest firing, and how it ended
+        self._focus = (0, HOSTS[0], "cpu")
+
+    def add(self, partition: Partition, outcome: Outcome) -> None:
+        events, verdicts = outcome.events, outcome.verdicts
+        self._events += len(events.offsets)
+        self._anomalies += int(verdicts.anomaly.sum())
+        self._open = len(partition.open_incidents)
+        self._arrivals.append((time.monotonic(), self._events))
+        columns = (events.times, verdicts.distance_squared, verdicts.cutoff, verdicts.anomaly, outcome.slots)
+        rows = np.column_stack((*columns, events.values))[verdicts.scored]
+        self._recent = np.vstack((self._recent[self._recent[:, 0] > self.fleet.now - _WINDOW], rows))
+        for alert in outcome.alerts:
+            if alert.reason is None:
+                self._alerts += 1
+                slot = int(outcome.slots[events.offsets.searchsorted(alert.offset)])
+                self._focus = (slot, alert.key.decode(), alert.top[0].feature)
+            firing = self._incidents.get(alert.incident_id, (alert,))[0] if alert.reason else alert
+            self._incidents[alert.incident_id] = (firing, alert.reason)
+        self._incidents = dict(list(self._incidents.items())[-50:])
+
+    def status(self) -> Text:
+        (then, before), (now, after) = (
+            (self._arrivals[0], self._arrivals[-1]) if self._arrivals else [(0, 0)] * 2
+        )
+        figures = {
+            "events": f"{self._events:,}",
+            "a second": f"{(after - before) / (now - then) if now > then else 0:,.0f}",
+            "anomalies": f"{self._anomalies:,}",
+            "alerts": f"{self._alerts:,}",
+            "open": f"{self._open}",
+        }
+        return Text("   ").join(
+            Text.assemble((figure, "bold"), f" {name}") for name, figure in figures.items()
+        )
+
+    def __rich__(self) -> Layout:
+        title = Text.assemble(
+            (" stream-maha ", "bold black on cyan"), f"  {len(HOSTS)} hosts   ", self.status()
+        )
+        plots, screen = Layout(ratio=3), Layout()
+        plots.split_row(Layout(self._distances(), ratio=3), Layout(self._scatter(), ratio=2))
+        footer = Text(f" Metrics: {self._url}   Ctrl-C quits", "dim")
+        screen.split_column(
+            Layout(title, size=1), plots, Layout(self._table(), ratio=2), Layout(footer, size=1)
+        )
+        return screen
+
+    def _distances(self) -> Panel:
+        times, distances, cutoffs, anomaly = self._recent[:, :4].T
+        x, y = 1 + (times - self.fleet.now) / _WINDOW, np.log10(np.maximum(distances, 1)) / _DECADES
+        cutoff = float(np.median(cutoffs[-len(HOSTS) :])) if len(cutoffs) else 1.0
+        across = np.linspace(0, 1, 500)
+        normal = (anomaly == 0) & (distances > 1) & (np.arange(len(x)) % 7 == self._phase())
+        layers = [
+            Dots(x[normal], y[normal], "cyan"),
+            Dots(across, np.full_like(across, np.log10(cutoff) / _DECADES), "yellow"),
+            Dots(x[anomaly > 0], y[anomaly > 0], "bold red"),
+        ]
+        plot = DotPlot(
+            layers,
+            lambda height: f"{float(f'{10 ** (height * _DECADES):.1g}'):g}",
+            (f"{_WINDOW} s ago", "now"),
+        )
+        return _panel(plot, Text.assemble("Squared distance, ", (f"cutoff {cutoff:.0f}", "yellow")))
+
+    def _phase(self) -> int:
+        """Keeps the same events in the thinned cloud as the window moves on."""
+        return (len(self._recent) - self._events) % 7
+
+    def _scatter(self) -> Panel:
+        slot, host, feature = self._focus
+        other = "cpu" if feature == "requests" else "requests"
+        rows = self._recent[self._recent[:, 4] == slot]
+        (x, left, right), (y, low, high) = (_scaled(rows[:, 5 + FEATURES.index(f)]) for f in (other, feature))
+        odd = rows[:, 3] > 0
+        layers = [Dots(x[~odd], y[~odd], "cyan"), Dots(x[odd], y[odd], "bold red")]
+        plot = DotPlot(
+            layers, lambda height: f"{low + height * (high - low):.0f}", (f"{left:.0f}", f"{right:.0f}")
+        )
+        return _panel(plot, Text.assemble((host, "bold"), f": {feature} against {other}"))
+
+    def _table(self) -> Panel:
+        names = ("time", "state", "host", "cause", "planted fault")
+        widths = (8, 12, 6, None, 18)
+        columns = (
+            Column(n, width=w, ratio=None if w else 1, no_wrap=True)
+            for n, w in zip(names, widths, strict=True)
+        )
+        table = Table(*columns, box=None, expand=True, header_style="dim", pad_edge=False)
+        for alert, reason in reversed(self._incidents.values()):
+            when = (alert.time or datetime.now()).astimezone()
+            planted = self.fleet.fault_at(alert.key.decode(), when.timestamp())
+            table.add_row(
+                f"{when:%H:%M:%S}",
+                Text(*_STATES[reason]),
+                Text(alert.key.decode(), "bold"),
+                Text(causes(alert)),
+                Text(planted.kind, "magenta") if planted else Text("none: chance", "dim"),
+            )
+        return _panel(table, Text("Incidents"))
+
+
+class _Screen:
+    def __init__(self, scene: Scene, live: Live) -> None:
+        self._scene, self._live, self._drawn = scene, live, 0.0
+
+    def __call__(self, partition: Partition, outcome: Outcome) -> None:
+        self._scene.add(partition, outcome)
+        if time.monotonic() > self._drawn + _FRAME_SECONDS:
+            self._live.update(self._scene, refresh=True)
+            self._drawn = time.monotonic()
+
+
+class _Lines:
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._reported = scene, time.monotonic()
+
+    def __call__(self, partition: Partition, outcome: Outcome) -> None:
+        self._scene.add(partition, outcome)
+        for alert in outcome.alerts:
+            when = (alert.time or datetime.now()).astimezone()
+            planted = not alert.reason and self._scene.fleet.fault_at(alert.key.decode(), when.timestamp())
+            print(
+                f"{when:%H:%M:%S} {describe(alert)}{f' [planted: {planted.kind}]' if planted else ''}",
+                flush=True,
+            )
+        if time.monotonic() > self._reported + _STATUS_SECONDS:
+            print(self._scene.status().plain, flush=True)
+            self._reported = time.monotonic()
+
+
+def _panel(content: DotPlot | Table, title: Text) -> Panel:
+    title.stylize_before("not dim")
+    return Panel(content, title=title, title_align="left", border_style="dim")
+
+
+def _scaled(values: Floats) -> tuple[Floats, float, float]:
+    low, high = (values.min(), values.max()) if len(values) > 1 else (0.0, 1.0)
+    return (values - low) / (high - low), low, high
