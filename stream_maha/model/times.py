@@ -14,9 +14,9 @@ from stream_maha.errors import UserError
 from stream_maha.model.arrays import Floats
 
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, and so on for each finer unit.
-_UNIT_LIMITS = (1e11, 1e14, 1e17, 1e20)
-_UNITS_PER_SECOND = (1.0, 1e3, 1e6, 1e9)
-_LIMITS, _DIVISORS = np.array(_UNIT_LIMITS), np.array([*_UNITS_PER_SECOND, math.nan])
+_UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))  # (limit, units in a second)
+_LIMITS, _DIVISORS = np.array([*_UNITS, (math.inf, math.nan)]).T.copy()
+_NUMBERS = (float, int, Real, Decimal)
 
 
 def to_seconds(value: object, timezone: str = "UTC") -> float:
@@ -25,18 +25,19 @@ def to_seconds(value: object, timezone: str = "UTC") -> float:
     A time without a UTC offset is in `timezone`.
     """
     moment = _parse(value) if isinstance(value, str) else value
-    if moment is None or moment != moment:
+    if isinstance(moment, np.datetime64):
+        moment = moment.astype("datetime64[us]").item()
+    if moment is None or (isinstance(moment, (date, *_NUMBERS)) and moment != moment):
         return math.nan
-    if isinstance(moment, float | int | Real | Decimal) and not isinstance(moment, bool):
-        for limit, per_second in zip(_UNIT_LIMITS, _UNITS_PER_SECOND, strict=True):
-            if -limit < moment < limit:
-                return float(moment) / per_second
-    elif isinstance(moment, np.datetime64):
-        return float((moment - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
-    elif isinstance(moment, date):
+    if isinstance(moment, date):
         if not isinstance(moment, datetime):
             moment = datetime(moment.year, moment.month, moment.day)
         return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))).timestamp()
+    if isinstance(moment, _NUMBERS) and not isinstance(moment, bool):
+        size = abs(moment)
+        for limit, per_second in _UNITS:
+            if size < limit:  # type: ignore[operator]
+                return float(moment) / per_second
     raise UserError(
         f"{value!r:.80} is not a time. Use ISO 8601 text such as '2025-03-30T09:00:00Z', "
         "or an epoch number in s, ms, µs or ns."
@@ -46,7 +47,7 @@ def to_seconds(value: object, timezone: str = "UTC") -> float:
 def epoch_seconds(epochs: ArrayLike) -> Floats:
     """Epoch numbers in s, ms, µs or ns, each told by its magnitude. NaN where one is too large for any."""
     numbers = np.asarray(epochs, np.float64)
-    seconds: Floats = numbers / _DIVISORS[_LIMITS.searchsorted(np.abs(numbers), "right")]
+    seconds: Floats = numbers / _DIVISORS[_LIMITS[:-1].searchsorted(np.abs(numbers), "right")]
     return seconds
 
 

@@ -12,15 +12,15 @@ import numpy as np
 from stream_maha.model.arrays import Floats, Ints, kernel
 
 _ELAPSED, _NOW, _FORMER_NOW, _MANY_ENTITIES = range(4)
-_AHEAD_VOTES, _AHEAD_SLOT, _AHEAD_TIME = range(4, 7)
-_BEHIND_VOTES, _BEHIND_SLOT, _BEHIND_TIME, _BEHIND_FOR = range(7, 11)
+_AHEAD_VOTES, _AHEAD_SLOT, _AHEAD_TIME, _AHEAD_EARLIER = range(4, 8)
+_BEHIND_VOTES, _BEHIND_SLOT, _BEHIND_TIME, _BEHIND_FOR = range(8, 12)
 _QUORUM = 3
 
 
 class Clock:
     def __init__(self, silence: float) -> None:
         self._silence = float(silence)
-        self.state = np.zeros(11)
+        self.state = np.zeros(12)
         self.state[[_NOW, _FORMER_NOW]] = -math.inf
 
     @property
@@ -63,11 +63,11 @@ def _is_new_voice(state: Floats, last_slot: float, slot: int) -> bool:
 
 @kernel
 def _vote_ahead(state: Floats, step: float, time: float, slot: int) -> None:
-    previous = state[_AHEAD_TIME]
+    earlier, previous = state[_AHEAD_EARLIER], state[_AHEAD_TIME]
     if state[_AHEAD_VOTES] and not _is_new_voice(state, state[_AHEAD_SLOT], slot) and time - previous <= step:
         return
     state[_AHEAD_VOTES] += 1
-    state[_AHEAD_SLOT], state[_AHEAD_TIME] = slot, time
+    state[_AHEAD_SLOT], state[_AHEAD_EARLIER], state[_AHEAD_TIME] = slot, previous, time
     agreed = min(previous, time)
     if state[_AHEAD_VOTES] < _QUORUM or agreed <= state[_NOW]:
         return
@@ -76,6 +76,8 @@ def _vote_ahead(state: Floats, step: float, time: float, slot: int) -> None:
         since = min(state[_FORMER_NOW], agreed)
     if math.isfinite(since):
         state[_ELAPSED] += agreed - since
+    else:  # at the start a time in the far past is ahead too, so take the median
+        agreed = max(agreed, min(earlier, max(previous, time)))
     state[_NOW], state[_BEHIND_VOTES] = agreed, 0
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
+from itertools import starmap
 
 import msgspec
 import numpy as np
@@ -81,10 +82,10 @@ class Incidents:
         return [self.open.pop(notice.slot).resolve(notice, offset, None, clock) for notice in notices]
 
     def export(self) -> Bytes:
-        return np.frombuffer(msgspec.json.encode(sorted(self.open.items())), np.uint8)
+        return np.frombuffer(msgspec.msgpack.encode(sorted(self.open.items())), np.uint8)
 
     def restore(self, exported: Bytes) -> None:
-        self.open = dict(msgspec.json.decode(exported.data, type=list[tuple[int, Incident]]))
+        self.open = dict(msgspec.msgpack.decode(exported.data, type=list[tuple[int, Incident]]))
 
     def renumber(self, old_slots: Ints) -> None:
         """Follow the bank in keeping these slots alone, which are in rising order."""
@@ -114,12 +115,12 @@ class Incidents:
                 known = self.open.get(notice.slot)
                 incident_id = known.alert.incident_id if known else self._incident_id(offset, entity)
                 alert = Alert(
-                    f"{incident_id}-{offset}", incident_id, "firing", entity, time, self._topic, self._partition,
-                    offset, distance, cutoff, p_value, tuple([Cause(*blame) for blame in notice.top]),
+                    f"{incident_id}-{offset}", incident_id, "firing", entity, time, self._topic,
+                    self._partition, offset, distance, cutoff, p_value, tuple(starmap(Cause, notice.top)),
                 )  # fmt: skip
                 if not self._bank.rules.every_anomaly:
-                    opened = (known.opened, known.opened_on_clock) if known else (time, now)
-                    self.open[notice.slot] = Incident(alert, *opened, notice.anomalies, notice.peak)
+                    opened, on_clock = (known.opened, known.opened_on_clock) if known else (time, now)
+                    self.open[notice.slot] = Incident(alert, opened, on_clock, notice.anomalies, notice.peak)
             yield (notice.row, math.inf), alert
 
     def _sweep(self, clock: Floats) -> list[Notice]:

@@ -1,7 +1,7 @@
 """One partition's models and incidents: a pure function of its settings and its log."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -79,7 +79,7 @@ class Partition:
         self._incidents = Incidents(self.bank, topic, number)
 
     def process(self, batch: Records | Events, learn: bool | Bools = True) -> Outcome:
-        """Score and learn the next events. If this raises `UserError` or `DecoderUnavailable`, nothing changed."""
+        """Score and learn the next events. After `UserError` or `DecoderUnavailable`, nothing has changed."""
         events, errors = self._reader.read(batch) if isinstance(batch, Records) else (batch, [])
         rows = len(events.offsets)
         if events.entities is None:
@@ -128,16 +128,17 @@ class Partition:
     def snapshot(self) -> list[memoryview]:
         """The whole state in pieces, which are valid until the next `process`."""
         bank_meta, bank_arrays = self.bank.export()
+        options = replace(self.settings.options, season=self.settings.options.periods)  # as plain numbers
         meta = {
             "topic": self.topic,
             "partition": self.number,
             "next_offset": int(self.next_offset),
-            "settings": msgspec.to_builtins(asdict(self.settings)),
+            "settings": asdict(replace(self.settings, options=options)),
             "audit": msgspec.to_builtins(self._reader.audit),
             "notes": self.notes,
             "bank": bank_meta,
         }
-        arrays = {"clock": self._clock.state, "incidents": self._incidents.export()}
+        arrays: dict[str, Any] = {"clock": self._clock.state, "incidents": self._incidents.export()}
         arrays |= {f"entities.{name}": array for name, array in self._table.export().items()}
         arrays |= {f"bank.{name}": array for name, array in bank_arrays.items()}
         return archive.pack(meta, arrays)
@@ -181,7 +182,7 @@ class Partition:
 
 
 def spread_entities(partitions: Iterable[Partition]) -> list[str]:
-    """Entities that have a model in several of these partitions. Looks at a sample, so it is cheap at any size."""
+    """Entities with a model in several of these partitions. Looks at a sample, so it is always cheap."""
     tables = [partition._table for partition in partitions]
     samples = (table.names.take(slice(None, None, len(table) // _SPREAD_SAMPLE + 1)) for table in tables)
     names = Spans.from_bytes(list({name for sample in samples for name in sample.to_list()}))

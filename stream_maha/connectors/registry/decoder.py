@@ -23,7 +23,7 @@ except ImportError as error:
 _Convert = Callable[[bytes], bytes]
 _Answer = TypeVar("_Answer")
 _NOT_FOUND = (40401, 40402, 40403)  # no such subject, version or schema; a proxy's 404 has no such code
-_DESCRIPTORS = "serialized"  # asks for Protobuf schemas compiled, and has no effect on the others
+_COMPILED = "serialized"
 
 
 class RegistryDecoder:
@@ -87,28 +87,34 @@ class RegistryDecoder:
         raise Unreadable("unknown_schema", unknown[framed_id])
 
     def _converter(self, schema_id: int | UUID) -> _Convert:
-        if isinstance(schema_id, UUID):
-            schema = self._ask(self._client.get_schema_by_guid, str(schema_id), fmt=_DESCRIPTORS)
-        elif schema_id >= 0:
-            schema = self._ask(self._client.get_schema, schema_id, fmt=_DESCRIPTORS)
-        else:
-            raise LookupError("No schema id is negative.")
+        schema = self._schema(schema_id, None)
         if schema.schema_type == "JSON":
             return bytes
-        to_json = {"AVRO": avro_to_json, "PROTOBUF": protobuf_to_json}[schema.schema_type or "AVRO"]
-        return to_json(schema.schema_str or "", self._references(schema, {}))
+        if schema.schema_type == "PROTOBUF":
+            # Some registries refuse this format for other kinds of schema, and the client's cache ignores it.
+            self._client.clear_caches()
+            schema = self._schema(schema_id, _COMPILED)
+            return protobuf_to_json(schema.schema_str or "", self._references(schema, _COMPILED, {}))
+        return avro_to_json(schema.schema_str or "", self._references(schema, None, {}))
 
-    def _references(self, schema: Schema, found: dict[str, str]) -> dict[str, str]:
+    def _schema(self, schema_id: int | UUID, form: str | None) -> Schema:
+        if isinstance(schema_id, UUID):
+            return self._ask(self._client.get_schema_by_guid, str(schema_id), fmt=form)
+        if schema_id < 0:
+            raise LookupError("No schema id is negative.")
+        return self._ask(self._client.get_schema, schema_id, fmt=form)
+
+    def _references(self, schema: Schema, form: str | None, found: dict[str, str]) -> dict[str, str]:
         for reference in schema.references or ():
             if reference.name not in found:
                 where = reference.subject, reference.version
-                used = self._ask(self._client.get_version, *where, deleted=True, fmt=_DESCRIPTORS).schema
-                self._references(used, found)
+                used = self._ask(self._client.get_version, *where, deleted=True, fmt=form).schema
+                self._references(used, form, found)
                 found[reference.name or ""] = used.schema_str or ""
         return found
 
     def _ask(self, request: Callable[..., _Answer], *arguments: Any, **options: Any) -> _Answer:
-        """Only the registry's own word that it has no such schema may cost a message; all else is an outage."""
+        """Only the registry's own word that it lacks a schema may cost a message. All else is an outage."""
         try:
             return request(*arguments, **options)
         except SchemaRegistryError as error:

@@ -61,7 +61,7 @@ class FieldAudit(msgspec.Struct, frozen=True):
 
 
 def _lookalike(name: str, others: list[str]) -> str | None:
-    """A name that differs by a slip of the hand. Numbered siblings such as p95 and p99 are different fields."""
+    """A name that differs by a slip of the hand, unlike numbered siblings such as p95 and p99."""
     spelled = {
         _letters(other): other for other in others if re.findall(r"\d+", other) == re.findall(r"\d+", name)
     }

@@ -21,6 +21,7 @@ NO_COLUMN = -1
 _NUMBER = float | bool | None  # msgspec also reads numeric text into it
 _LABEL = str | Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)] | bool | None
 _TIME = str | float | None
+_WORDS = {"": math.nan, "null": math.nan, "true": 1.0, "false": 0.0}
 
 
 @dataclass
@@ -56,7 +57,7 @@ class Fields:
 
     def convert(self, document: dict[str, Any]) -> msgspec.Struct:
         """What `decode` gives, for an event too odd for it. Raises `Unreadable`."""
-        values = {name: _coerce(name, _find(document, name), kind) for name, kind in self._kinds.items()}
+        values = {name: _coerce(name, find(document, name), kind) for name, kind in self._kinds.items()}
         return msgspec.convert(values, self._struct)
 
     def _define(self, key: _Key) -> type[msgspec.Struct]:
@@ -78,13 +79,14 @@ def field_names(document: dict[str, Any], prefix: str = "") -> Iterator[str]:
             yield prefix + key
 
 
-def _find(document: object, name: str) -> object:
+def find(document: object, name: str) -> object:
+    """A field's value in this event, or None."""
     if not isinstance(document, dict):
         return None
     value = document.get(name)
     if value is None and "." in name:
         outer, _, rest = name.partition(".")
-        return _find(document.get(outer), rest)
+        return find(document.get(outer), rest)
     return value
 
 
@@ -106,9 +108,6 @@ def _coerce(name: str, value: object, kind: object) -> object:
     except (TypeError, ValueError):
         remedy = "text or a number" if kind is _LABEL else "a number, or list the field as categorical"
         raise Unreadable("bad_value", f"{name} is {value!r:.80}. Send {remedy}.") from None
-
-
-_WORDS = {"": math.nan, "null": math.nan, "true": 1.0, "false": 0.0}
 
 
 def _add(key: _Key, name: str, column: int) -> None:

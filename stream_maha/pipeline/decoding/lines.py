@@ -15,7 +15,6 @@ _CURLY = 32  # this bit turns a square bracket into a curly one
 _NAN, _NULL, _INFINITY, _MINUS_INFINITY, _HUGE = (
     np.frombuffer(word, np.uint8) for word in (b"NaN", b" null ", b"Infinity", b"-Infinity", b" 1e308 ")
 )
-_NAN_START, _INFINITY_START = tuple(b"Na"), tuple(b"In")
 
 
 def as_lines(messages: Spans) -> io.BytesIO:
@@ -66,17 +65,15 @@ def _write_lines(
 
 @kernel
 def _copy(message: Bytes, line: Bytes) -> tuple[int, bool]:
-    """Returns how many brackets may open, and whether there may be a bare word. Free of branches, for SIMD."""
+    """Returns how many brackets may open, and whether there may be a bare word. Branchless, for SIMD."""
     brackets, suspect = np.int32(0), False
-    following = message[1:]
-    for i in range(len(following)):
-        byte, after = message[i], following[i]
-        line[i] = np.uint8(_RETURN) if byte == _NEWLINE else byte  # JSON treats the two alike
-        brackets = np.int32(brackets + (np.uint8(byte | _CURLY) == _OPEN))
-        suspect |= (byte == _NAN_START[0]) & (after == _NAN_START[1])
-        suspect |= (byte == _INFINITY_START[0]) & (after == _INFINITY_START[1])
-    line[len(following)] = _RETURN if message[-1] == _NEWLINE else message[-1]
-    return brackets + 1, suspect  # type: ignore[return-value]
+    for i in range(len(message)):
+        line[i] = np.uint8(_RETURN) if message[i] == _NEWLINE else message[i]  # JSON treats the two alike
+        brackets = np.int32(brackets + (np.uint8(message[i] | _CURLY) == _OPEN))
+    for i in range(len(message) - 3):
+        suspect |= (message[i] == _NAN[0]) & (message[i + 1] == _NAN[1]) & (message[i + 2] == _NAN[2])
+        suspect |= (message[i] == _INFINITY[0]) & (message[i + 3] == _INFINITY[3])
+    return brackets, suspect  # type: ignore[return-value]
 
 
 @kernel
@@ -97,10 +94,10 @@ def _rewrite(message: Bytes, line: Bytes, max_depth: int) -> int:
                 return 0
         elif byte | _CURLY == _CLOSE:
             depth -= 1
-        elif byte == _NAN_START[0] or byte == _INFINITY_START[0] or byte == _MINUS:
-            word = _NAN if byte == _NAN_START[0] else _MINUS_INFINITY if byte == _MINUS else _INFINITY
+        elif byte == _NAN[0] or byte == _INFINITY[0] or byte == _MINUS:
+            word = _NAN if byte == _NAN[0] else _MINUS_INFINITY if byte == _MINUS else _INFINITY
             if _starts_with(message[i:], word):
-                for letter in _NULL if byte == _NAN_START[0] else _HUGE:
+                for letter in _NULL if byte == _NAN[0] else _HUGE:
                     line[size] = letter
                     size += 1
                 i += len(word)

@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_maha.model.arrays import Bools, Floats
 from stream_maha.model.levels import LevelNames, encode_levels
+from stream_maha.model.options import Options
 from stream_maha.model.times import epoch_seconds
 from stream_maha.pipeline.batches import Events, Records, Reject, Spans
 from stream_maha.pipeline.decoding.audit import FieldAudit
@@ -35,7 +36,7 @@ class EventReader:
         self.audit = FieldAudit()
         self._settings = settings
         self._decoder = decoder
-        self._inputs = settings.options.inputs
+        self._inputs = len(settings.options.inputs)
         self._width = len(settings.fields)
         self._pack_into = msgspec.msgpack.Encoder().encode_into
         self._levels = _LevelCache()
@@ -51,20 +52,17 @@ class EventReader:
         packed = bytearray()
         for first in range(0, len(messages), _CHUNK):
             self._pack_into(self._decode(messages, first, faults), packed, -1)
-        values, epochs, texts = read_columns(
-            packed, len(messages), self._fields, len(self._inputs), self._width
-        )
+        values, epochs, texts = read_columns(packed, len(messages), self._fields, self._inputs, self._width)
         times = records.times
         if self._settings.time is not None:
             times = self._times(epochs, texts.pop(), times, faults)
-        entities = None if self._settings.entity is None else self._entities(texts.pop(), faults)
+        entities = None if self._settings.entity is None else texts.pop()
         if len(self._levels.names) > _MAX_CACHED_LEVELS:
             self._levels = _LevelCache()
         for column, levels in enumerate(texts, self._fields.numbers):
             values[:, column] = self._levels.codes(levels)
-        self._require_features(values, faults)
         events = Events(values, records.offsets, times, records.next_offset, entities, self._levels.names)
-        return _without(events, faults) if faults else events, errors
+        return checked(events, self._settings, faults), errors
 
     def _audit(self, messages: Spans) -> list[str]:
         audit = self.audit.after(_documents(messages), self._settings)
@@ -102,27 +100,6 @@ class EventReader:
             faults[row] = "bad_time", f"{self._settings.time} is {value!r:.80}. {remedy}"
         return np.where(np.isnan(times), record_times, times)
 
-    def _entities(self, names: Spans, faults: Faults) -> Spans:
-        field = self._settings.entity
-        for row in _new((names.starts < 0) | (names.ends - names.starts > MAX_ENTITY_BYTES), faults):
-            if (name := names[row]) is None:
-                faults[row] = "no_entity", f"The entity field {field!r} is absent or null."
-            else:
-                faults[row] = (
-                    "long_entity",
-                    f"{field} is {name[:80]!r}..., over {MAX_ENTITY_BYTES} bytes long.",
-                )
-        return names
-
-    def _require_features(self, values: Floats, faults: Faults) -> None:
-        options = self._settings.options
-        lacking = np.isnan(values[:, 0]) | (self._inputs[0] in options.context)
-        if lacking.any():
-            features = [name not in options.context for name in self._inputs]
-            lacking[lacking] = np.isnan(values[lacking][:, features]).all(axis=1)
-            detail = f"The event has no value for any of {[*options.judged, *options.categorical]!s:.200}."
-            faults.update(dict.fromkeys(_new(lacking, faults), ("no_features", detail)))
-
 
 class _LevelCache:
     """Python sees each level's name once, however many events have it."""
@@ -146,14 +123,38 @@ def _documents(messages: Spans) -> Iterator[dict[str, Any]]:
             yield parse_line(line, messages[row])
 
 
-def _new(rows: Bools, faults: Faults) -> list[int]:
-    return [row for row in rows.nonzero()[0].tolist() if row not in faults]
-
-
-def _without(events: Events, faults: Faults) -> Events:
+def checked(events: Events, settings: Settings, faults: Faults) -> Events:
+    """The events less those that have a fault, no usable entity or no feature, which become its rejects."""
+    if (names := events.entities) is not None:
+        for row in _new((names.starts < 0) | (names.ends - names.starts > MAX_ENTITY_BYTES), faults):
+            if (name := names[row]) is None:
+                faults[row] = "no_entity", f"The entity field {settings.entity!r} is absent or null."
+            else:
+                detail = f"{settings.entity} is {name[:80]!r}..., over the limit of {MAX_ENTITY_BYTES} bytes."
+                faults[row] = "long_entity", detail
+    if featureless := _new(_featureless(events.values, settings.options), faults):
+        features = [*settings.options.judged, *settings.options.categorical]
+        detail = f"The event has no value for any of {features!s:.200}."
+        faults.update(dict.fromkeys(featureless, ("no_features", detail)))
+    if not faults:
+        return events
     kept = np.ones(len(events.offsets), np.bool_)
     kept[list(faults)] = False
     rejects = [Reject(int(events.offsets[row]), *faults[row]) for row in sorted(faults)]
-    entities = None if events.entities is None else events.entities.take(kept)
     columns = events.values.compress(kept, axis=0), events.offsets[kept], events.times[kept]
+    entities = None if names is None else names.take(kept)
     return Events(*columns, events.next_offset, entities, events.level_names, rejects)
+
+
+def _featureless(values: Floats, options: Options) -> Bools:
+    lacking = np.ones(len(values), np.bool_)
+    for column, name in enumerate(options.inputs):
+        if name not in options.context:
+            lacking &= np.isnan(values[:, column])
+            if not lacking.any():
+                break
+    return lacking
+
+
+def _new(rows: Bools, faults: Faults) -> list[int]:
+    return [row for row in rows.nonzero()[0].tolist() if row not in faults]

@@ -1,4 +1,4 @@
-"""A column of time texts as epoch seconds. `to_seconds` defines the answer; the usual spellings are compiled."""
+"""Time texts as epoch seconds. `to_seconds` defines the answer; the usual spellings are compiled."""
 
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo

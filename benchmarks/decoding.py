@@ -1,0 +1,105 @@
+"""CPU time an event from bytes to alerts, for each shape of message, beside a plain orjson loop."""
+
+import json
+import time
+from datetime import UTC, datetime
+from functools import partial
+
+import orjson
+
+from benchmarks.harness import correlated_events, show, side_by_side, timed
+from stream_maha.connectors.registry.decoder import RegistryDecoder
+from stream_maha.connectors.registry.settings import RegistrySettings
+from stream_maha.model.options import IncidentRules, Options
+from stream_maha.pipeline.batches import Records
+from stream_maha.pipeline.decoding.reader import EventReader
+from stream_maha.pipeline.partition import Partition
+from stream_maha.pipeline.settings import Settings
+from tests.registry import producers
+from tests.registry.mock import MockRegistry
+
+FEATURES = ["cpu", "memory", "disk", "net_in", "net_out", "latency", "errors", "load"]
+EVENTS, ENTITIES, BATCH = 60_000, 1000, 5000
+UNUSED = {f"label_{i}": f"value-{i}" if i % 2 else i / 4 for i in range(50)}
+SHAPES = {
+    "plain": lambda event: event,
+    "nested": lambda event: {"host": event["host"], "ts": event["ts"], "m": {f: event[f] for f in FEATURES}},
+    "50 unused fields": lambda event: event | UNUSED,
+    "ISO times": lambda event: event | {"ts": datetime.fromtimestamp(event["ts"] / 1000, UTC).isoformat()},
+    "numeric text": lambda event: event | {name: str(event[name]) for name in FEATURES},
+    "a bare NaN in each": lambda event: event | {"cpu": float("nan")},
+    "an empty text in each": lambda event: event | {"cpu": ""},
+    "a category": lambda event: event | {"region": f"region-{event['ts'] % 5}"},
+}
+
+
+def settings(shape="plain", **changes):
+    features = [f"m.{name}" for name in FEATURES] if shape == "nested" else FEATURES
+    options = Options(features, categorical=["region"] if shape == "a category" else ())
+    return Settings(options, entity="host", time="ts", **changes)
+
+
+def batches(messages, size=BATCH):
+    return [
+        Records.from_values(messages[first : first + size], first) for first in range(0, len(messages), size)
+    ]
+
+
+def as_json(events):
+    return [json.dumps(event, separators=(",", ":")).encode() for event in events]
+
+
+def cost(handle, batches):
+    """A contender. Its first run, which compiles and warms the models up, is not counted."""
+
+    def run():
+        for batch in batches:
+            handle(batch)
+
+    run()
+    return partial(timed, run, sum(len(batch.offsets) for batch in batches), time.thread_time)
+
+
+def storm(events):
+    """After a calm start, each entity's every event is an anomaly and an alert."""
+    calm, wild = batches(as_json(events)), batches(as_json(e | {"cpu": 1e6} for e in events[: 5 * ENTITIES]))
+
+    def measure():
+        partition, alerts = Partition(settings(rules=IncidentRules(every_anomaly=True)), "events", 0), []
+        for batch in calm:
+            partition.process(batch)
+        run = lambda: alerts.extend(a.to_json() for batch in wild for a in partition.process(batch).alerts)  # noqa: E731
+        return timed(run, 1, time.thread_time) / len(alerts)
+
+    return measure
+
+
+def main():
+    rows = correlated_events(EVENTS, len(FEATURES)).round(3).tolist()
+    events = [
+        {"host": f"web-{i % ENTITIES}", "ts": 1_700_000_000_000 + i, **dict(zip(FEATURES, row, strict=True))}
+        for i, row in enumerate(rows)
+    ]
+    plain = as_json(events)
+    loop = lambda: [[event[name] for name in FEATURES] for event in map(orjson.loads, plain[:BATCH])]  # noqa: E731
+    contenders = {"peer: orjson and a list of features, plain": partial(timed, loop, BATCH, time.thread_time)}
+    for shape, change in SHAPES.items():
+        messages = as_json(map(change, events[: 4 * BATCH]))
+        contenders[f"decode: {shape}"] = cost(EventReader(settings(shape)).read, batches(messages))
+    broken = [message[:-9] if i % 100 == 0 else message for i, message in enumerate(plain)]
+    contenders["decode: 1% bad"] = cost(EventReader(settings()).read, batches(broken))
+    with MockRegistry() as registry:
+        fields = {"host": "string", "ts": "long", **dict.fromkeys(FEATURES, "double")}
+        avro = producers.records(producers.avro(registry.url, fields=fields), events[:BATCH])
+        decoder = RegistryDecoder(RegistrySettings(url=registry.url))
+        contenders["decode: Avro"] = cost(EventReader(settings(), decoder).read, [avro])
+    for size, count in ((BATCH, EVENTS), (100, EVENTS), (1, 1000)):
+        process = Partition(settings(), "events", 0).process
+        contenders[f"decode, score and alert: {size} at a time"] = cost(process, batches(plain[:count], size))
+    contenders["decode, score and alert: a storm, for each alert"] = storm(events)
+    for name, microseconds in side_by_side(contenders).items():
+        show(name, microseconds)
+
+
+if __name__ == "__main__":
+    main()
