@@ -1,0 +1,149 @@
+"""Finds where the table in a delimited text begins, and what its columns are called."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clevercsv import Detector
+
+from stream_maha.connectors.files.numbers import MISSING
+
+UNNAMED = re.compile(r"column_\d+")
+_LINES_EXAMINED = 200
+# A number, a flag or a date in any spelling, as opposed to a name or a unit.
+_VALUE = re.compile(
+    r"[-+−$€£]*[.,]?\d[-+\d\s.,:/'%$€£etz]*|true|false|.{0,30}\d:\d\d.{0,30}|\d\d?[- ][a-z]{3,9}[- ]\d+", re.I
+)
+
+Rows = dict[range, list[str]]  # by the lines that each takes up
+
+
+@dataclass
+class Layout:
+    """How a delimited text is laid out."""
+
+    delimiter: str
+    names: list[str]
+    lines_above: int  # titles, the header and units: everything before the first data row
+    notes: list[str]
+
+
+def find_layout(sample: bytes) -> Layout:
+    """Judge by the first lines of `sample`, which does not begin with a blank one."""
+    first_lines = sample.split(b"\n", _LINES_EXAMINED)[:_LINES_EXAMINED]
+    lines = [line.decode(errors="backslashreplace").replace("\0", "") for line in first_lines]
+    delimiter = _delimiter([line for line in lines if line.strip()])
+    rows = _rows(lines, delimiter)
+    body = list(rows.values())[len(rows) // 2 :]
+    width = Counter(map(len, body)).most_common(1)[0][0] if body else 1
+    body = [row for row in body if len(row) == width]
+    typed = [i for i in range(width) if sum(_is_value(row[i]) - _is_word(row[i]) for row in body) > 0]
+
+    header = _header(rows, width, typed)
+    if header is None:
+        start = next((at.start for at, row in rows.items() if len(row) == width), 0)
+        names, notes = [""] * width, ["no header row, so the columns are named by position"]
+    else:
+        start, names, notes = header.stop, rows[header], []
+        if len(names) == width - 1 and any(row[-1] for row in body):
+            names = ["", *names]  # R gives its column of row names no heading
+        names = names + [""] * (width - len(names))
+        while len(names) > width and not names[-1]:
+            names = names[:-1]
+        for at, row in rows.items():
+            if typed and at.start >= start:
+                if not _is_units(row):
+                    break
+                start = at.stop
+    notes += [
+        f"line {at.start + 1} is not data and was skipped: {lines[at.start][:60]!r}"
+        for at in rows
+        if at.start < start and at != header
+    ]
+    return Layout(delimiter, _unique(names), start, notes)
+
+
+def _delimiter(lines: list[str]) -> str:
+    # The later lines are surely the table; the detector takes time in proportion to its text.
+    text = "\n".join(lines[len(lines) // 2 :][-20:])[-20_000:]
+    for candidates in (",;\t|", " "):
+        present = [mark for mark in candidates if sum(mark in line for line in lines) > len(lines) / 2]
+        if (
+            len(present) > 1
+            and (dialect := Detector().detect(text, delimiters=present))
+            and dialect.delimiter
+        ):
+            return str(dialect.delimiter)
+        if present:
+            return present[0]
+    return ","
+
+
+def _rows(lines: list[str], delimiter: str) -> Rows:
+    rows, at = {}, 0
+    while at < len(lines):
+        cells, taken = read_record(lines[at:], delimiter)
+        if cells and any(cell.strip() for cell in cells):
+            rows[range(at, at + taken)] = [cell.strip() for cell in cells]
+        at += taken if cells else 1
+    return rows
+
+
+def _header(rows: Rows, width: int, typed: list[int]) -> range | None:
+    """Of the rows above the data, the one that has the most different words over the columns of values."""
+    best, most = None, 0
+    for at, row in rows.items():
+        if len(row) < max(width - 1, min(width, 2)):
+            continue
+        if not typed or _counts_columns(row):
+            return at
+        cells = [row[i] for i in typed if i < len(row)]
+        words = len({cell for cell in cells if _is_word(cell)})
+        values = sum(map(_is_value, cells))
+        if len(row) == width and values > len(typed) / 2 and (best or words == 0 or values > 2 * words):
+            break
+        if words > most and (words >= values or best is None):
+            best, most = at, words
+    return best
+
+
+def _counts_columns(row: list[str]) -> bool:
+    """Whether the row is a header such as "0,1,2", which pandas writes for an unnamed table."""
+    numbers = [cell for cell in row if _is_value(cell)]
+    first = int(numbers[:1] == ["1"] and _is_word(row[0]))
+    return len(numbers) > 1 and numbers == [str(first + i) for i in range(len(numbers))]
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 80 and _VALUE.fullmatch(cell) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return not _is_value(cell) and cell.lower() not in MISSING
+
+
+def _is_units(row: list[str]) -> bool:
+    return not any(_is_value(cell) or (cell.lower() in MISSING and cell.strip("-")) for cell in row)
+
+
+def _unique(names: list[str]) -> list[str]:
+    unique: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        name = " ".join(name.removeprefix("# ").split()) or f"column_{position}"
+        while name in unique:
+            name += f"_{position}"
+        unique[name] = None
+    return list(unique)
+
+
+def read_record(lines: Iterable[str], delimiter: str) -> tuple[list[str] | None, int]:
+    """The cells of the record that `lines` begin with (None if its quotes are broken) and the lines read."""
+    reader = csv.reader(
+        (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        return None, reader.line_num

@@ -1,0 +1,70 @@
+"""CSV, TSV and Parquet as frames of rows."""
+
+from collections.abc import Collection, Iterator
+from itertools import chain
+
+import polars as pl
+
+from stream_maha.connectors.files.delimited import Broken, Delimited
+from stream_maha.connectors.files.layout import find_layout
+from stream_maha.connectors.files.roles import Sample
+from stream_maha.connectors.files.stream import Stream
+from stream_maha.errors import UserError
+
+SAMPLE_ROWS = 10_000
+_SAMPLE_CELLS = 200_000
+_BATCH_CELLS = 500_000
+
+Frames = Iterator[tuple[pl.DataFrame, Broken]]
+
+
+class TextTable:
+    def __init__(self, stream: Stream, start: bytes, whole: bool) -> None:
+        self.name, self.share_read = stream.name, stream.share_read
+        self._layout = find_layout(start)
+        self.notes = self._layout.notes
+        self._start = start.split(b"\n", self._layout.lines_above)[-1]
+        self._blocks = stream.blocks
+        *lines, rest = self._start.split(b"\n", _sample_rows(len(self._layout.names)))
+        frame, broken = next(Delimited(self._layout).frames([b"\n".join([*lines, b""])]))
+        if frame.is_empty() and broken:
+            raise UserError(f"No row fits the columns {self._layout.names}. {broken[0]}")
+        self.sample = Sample(frame.to_dict(), whole and not rest, delimiter=self._layout.delimiter)
+
+    def frames(self, floats: Collection[str] = ()) -> Frames:
+        return Delimited(self._layout, floats).frames(chain([self._start], self._blocks))
+
+
+class ParquetTable:
+    def __init__(self, stream: Stream) -> None:
+        self.notes: list[str] = []
+        self.name = stream.name
+        try:
+            table = pl.scan_parquet(stream.seekable())
+            self._rows: int = table.select(pl.len()).collect().item()
+            while nested := [name for name, kind in table.collect_schema().items() if kind == pl.Struct]:
+                table = table.unnest(nested, separator=".")
+            self._table = table.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
+            frame = self._table.head(_sample_rows(len(table.collect_schema()))).collect()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise self._unreadable(error) from None
+        self.sample = Sample(frame.to_dict(), whole=frame.height == self._rows)
+        self._done = 0
+
+    def share_read(self) -> float | None:
+        return self._done / self._rows
+
+    def frames(self, floats: Collection[str] = ()) -> Frames:
+        try:
+            for frame in self._table.collect_batches(chunk_size=_BATCH_CELLS // len(self.sample.columns) + 1):
+                self._done += frame.height
+                yield frame, {}
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: Exception) -> UserError:
+        return UserError(f"Cannot read {self.name} as Parquet: {str(error).splitlines()[0]}.")
+
+
+def _sample_rows(width: int) -> int:
+    return min(SAMPLE_ROWS, max(_SAMPLE_CELLS // width, 200))
