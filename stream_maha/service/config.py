@@ -1,5 +1,6 @@
 """The config: its sections, and how a YAML file and the environment become them."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -21,11 +22,23 @@ from stream_maha.service.state_settings import StateSettings
 
 ENV_PREFIX = "STREAM_MAHA_"
 _FIELD_ROLES = ("features", "time", "categorical", "context")
-DETECTOR_KEYS = (*(option.name for option in fields(Options)), "time")
+_DETECTOR_KEYS = (*(option.name for option in fields(Options)), "time")
 
 
 def _split(value: object) -> object:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+def _typed(value: Any) -> Any:
+    """The environment holds only text, and pydantic does not know the detector's types."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except ValueError:
+        return value
 
 
 Names = Annotated[tuple[str, ...] | None, BeforeValidator(_split)]
@@ -78,7 +91,7 @@ class Config(BaseSettings):
     registry: RegistrySettings | None = None
     state: StateSettings = StateSettings()
     events: EventsSettings = EventsSettings()
-    detector: dict[str, Any] = {}  # `Options` checks the values
+    detector: Annotated[dict[str, Any], _DETECTOR_KEYS] = {}  # `Options` checks the values
     alerts: AlertsSettings = AlertsSettings()
     metrics: MetricsSettings = MetricsSettings()
     log: LogSettings = LogSettings()
@@ -146,14 +159,14 @@ class Config(BaseSettings):
 
     @field_validator("detector")
     @classmethod
-    def _seasons_as_list(cls, detector: dict[str, Any]) -> dict[str, Any]:
-        return {key: _split(value) if key == "season" else value for key, value in detector.items()}
+    def _as_python(cls, detector: dict[str, Any]) -> dict[str, Any]:
+        return {key: _split(value) if key == "season" else value for key, value in _typed(detector).items()}
 
     @model_validator(mode="after")
     def _valid_detector(self) -> Self:
         for key in self.detector:
-            if key not in DETECTOR_KEYS:
-                raise UserError(unknown_key(Config, ("detector", key), DETECTOR_KEYS))
+            if key not in _DETECTOR_KEYS:
+                raise UserError(unknown_key(Config, ("detector", key)))
         try:
             self.options()
         except TypeError:  # a list inside a list

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import get_args
 
 from pydantic import BaseModel, ValidationError
@@ -15,20 +15,21 @@ _SECRET_KEYS = re.compile(r"sasl|tls|client|registry|password|secret|token")
 
 
 def all_keys(model: type[BaseModel], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """The path of every section and key."""
+    """The path of every section and key. A section that is a plain dict is annotated with its keys."""
     for name, field in model.model_fields.items():
         yield (*above, name)
+        yield from ((*above, name, key) for keys in field.metadata if isinstance(keys, tuple) for key in keys)
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
                 yield from all_keys(kind, (*above, name))
 
 
-def unknown_key(model: type[BaseModel], path: tuple[str, ...], siblings: Iterable[str] = ()) -> str:
+def unknown_key(model: type[BaseModel], path: tuple[str, ...]) -> str:
     name = re.split("[:=]", path[-1])[
         0
     ]  # `{password:x}` lacks a space, which makes the value part of the key
     known = list(all_keys(model))
-    siblings = list(siblings) or [key[-1] for key in known if key[:-1] == path[:-1]]
+    siblings = [key[-1] for key in known if key[:-1] == path[:-1]]
     elsewhere = [".".join(key) for key in known if key[-1] == name and key[:-1] != path[:-1]]
     if name in siblings:
         remedy = " Put a colon and a space between the key and its value."

@@ -1,0 +1,20 @@
+# A place to start: stream-maha run --config config/minimal.yaml
+# docs/config.md lists every key.
+kafka:
+  bootstrap_servers: 127.0.0.1:9092
+  topic: events
+  group_id: stream-maha             # workers with the same id share the partitions
+  alerts_topic: stream-maha-alerts
+  start: earliest                   # where a new group begins; or latest
+
+events:
+  features: [cpu, memory, http.latency_ms]  # dots reach into nested objects
+  entity: host                      # one model for each value; omit for one model a partition
+  time: ts                          # omit to use the record's timestamp
+
+detector:
+  alpha: 0.001                      # the share of normal events that may pass the cutoff
+
+metrics:
+  host: 127.0.0.1
+  port: 9464

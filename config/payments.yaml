@@ -1,0 +1,20 @@
+# Each event stands alone, so every anomaly is an alert, and each is sent exactly once.
+kafka:
+  topic: payments
+  group_id: payment-checks
+  alerts_topic: payment-alerts
+  dead_letter_topic: payments-unreadable
+  exactly_once: true
+
+events:
+  features: [amount, items]
+  categorical: [channel, currency]  # amounts are judged given these, and a level by how rare it is
+  entity: merchant_id
+  max_entities: 250000              # for each partition
+
+detector:
+  alpha: 0.0001
+  direction: {amount: up}
+
+alerts:
+  every_anomaly: true

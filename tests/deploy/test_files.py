@@ -1,0 +1,98 @@
+"""The deployment files, each read by its own tool where that needs no container."""
+
+import base64
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from deploy import generate
+from stream_maha.service.config import load_config
+from stream_maha.service.metric_names import HISTOGRAMS, SERIES
+from tests.deploy.tools import DEPLOY, ROOT, alert_rules, load, run
+
+
+def test_the_rules_pass_their_cases():
+    run("promtool", "test", "rules", DEPLOY / "prometheus/rules_test.yaml")
+
+
+@pytest.mark.parametrize("rule", alert_rules(), ids=lambda rule: rule["alert"])
+def test_a_rule_has_a_firing_case_a_quiet_case_and_a_runbook(rule):
+    cases = [case for test in load("prometheus/rules_test.yaml")["tests"] for case in test["alert_rule_test"]]
+    assert {bool(case["exp_alerts"]) for case in cases if case["alertname"] == rule["alert"]} == {True, False}
+    assert rule["labels"]["severity"] in ("critical", "warning")
+    assert rule["annotations"]["runbook_url"].endswith("#" + rule["alert"].lower())
+    runbook = (ROOT / "docs/runbooks.md").read_text().split(f"## {rule['alert']}\n")[1].split("\n## ")[0]
+    assert re.findall(r"\*\*(\w+)\.\*\*", runbook) == ["Meaning", "Impact", "Diagnosis", "Mitigation"]
+
+
+def test_rules_and_runbooks_use_metrics_that_exist():
+    text = (DEPLOY / "prometheus/rules.yaml").read_text() + (ROOT / "docs/runbooks.md").read_text()
+    assert set(re.findall(r"stream_maha_(\w+)", text)) <= {*SERIES, *(f"{name}_count" for name in HISTOGRAMS)}
+
+
+def test_generated_files_are_current():
+    stale = [path.name for path, text in generate.files().items() if path.read_text() != text]
+    assert not stale, "run `python -m deploy.generate`"
+
+
+def test_the_address_of_the_runbooks_can_be_set():
+    texts = "".join(generate.files(runbooks="https://wiki.example/runbooks").values())
+    assert set(re.findall(r"runbook_url: (\S+)#", texts)) == {"https://wiki.example/runbooks"}
+
+
+def test_grafana_gets_the_same_rules_without_a_dollar_sign_to_misread():
+    rules = [rule for group in load("grafana/alert-rules.yaml")["groups"] for rule in group["rules"]]
+    assert [rule["data"][0]["model"]["expr"] for rule in rules] == [rule["expr"] for rule in alert_rules()]
+    assert all(len(rule["uid"]) <= 40 and "$" not in str(rule["annotations"]) for rule in rules)
+
+
+@pytest.mark.parametrize(("severity", "receiver"), [("critical", "pager"), ("warning", "tickets")])
+def test_only_critical_alerts_reach_the_pager(severity, receiver):
+    config = f"--config.file={DEPLOY / 'alertmanager/alertmanager.yaml'}"
+    assert run("amtool", "config", "routes", "test", config, f"severity={severity}").strip() == receiver
+
+
+def test_compose_is_valid_pinned_and_on_loopback(monkeypatch):
+    services = json.loads(run("docker-compose", "-f", DEPLOY / "compose.yaml", "config", "--format", "json"))[
+        "services"
+    ]
+    assert set(services) == {"kafka", "generator", "detector", "prometheus", "alertmanager", "grafana"}
+    for service in services.values():
+        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        assert all(Path(volume["source"]).exists() for volume in service.get("volumes", []))
+    assert services["grafana"]["environment"]["GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION"] == "true"
+    run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yaml")
+    for name, value in services["detector"]["environment"].items():
+        monkeypatch.setenv(name, value)
+    kafka, _ = load_config(services["detector"]["volumes"][0]["source"]).for_daemon()
+    assert kafka.bootstrap_servers == services["generator"]["command"][-1]
+    assert kafka.bootstrap_servers in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+
+
+def test_kustomize_builds_a_worker_whose_config_loads(tmp_path, monkeypatch):
+    built = {
+        item["kind"]: item for item in yaml.safe_load_all(run("kustomize", "build", DEPLOY / "kubernetes"))
+    }
+    assert set(built) == {"ConfigMap", "Secret", "Deployment", "PodMonitor", "PrometheusRule"}
+    pod, monitor = built["Deployment"]["spec"]["template"], built["PodMonitor"]["spec"]
+    (container,) = pod["spec"]["containers"]
+    assert monitor["selector"]["matchLabels"] == pod["metadata"]["labels"]
+    assert monitor["podMetricsEndpoints"][0]["port"] == container["ports"][0]["name"]
+    assert container["envFrom"][0]["secretRef"]["name"] == built["Secret"]["metadata"]["name"]
+    for name, value in built["Secret"]["data"].items():
+        monkeypatch.setenv(name, base64.b64decode(value).decode())
+    (tmp_path / "config.yaml").write_text(built["ConfigMap"]["data"]["config.yaml"])
+    config = load_config(tmp_path / "config.yaml")
+    assert config.for_daemon()[0].shutdown_timeout < pod["spec"]["terminationGracePeriodSeconds"]
+    assert config.metrics.port == container["ports"][0]["containerPort"]
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = (DEPLOY / "systemd/stream-maha.service").read_text()
+    (tmp_path / "stream-maha.service").write_text(unit.replace("/opt/stream-maha", sys.prefix))
+    run("systemd-analyze", "verify", "--recursive-errors=no", tmp_path / "stream-maha.service")

@@ -1,0 +1,122 @@
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from rich.console import Console
+
+from stream_maha.cli.demo_view import Scene
+from stream_maha.connectors.fleet import HOSTS, SETTINGS, Fleet
+from stream_maha.pipeline.batches import Records
+from stream_maha.pipeline.partition import Partition
+from tests.service.scrapes import Scrape, get
+
+DEMO = [Path(sys.executable).with_name("stream-maha"), "demo"]
+
+
+def simulate(ticks, seed=0):
+    fleet, partition = Fleet(1.7e9, seed), Partition(SETTINGS, "fleet", 0)
+    values = [value for _ in range(ticks) for _, value in fleet.tick()]
+    return fleet, partition, partition.process(Records.from_values(values))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_planted_fault_is_found_and_blamed_rightly(seed):
+    fleet, _, outcome = simulate(1600, seed)
+    firing = [alert for alert in outcome.alerts if alert.status == "firing"]
+    found = [(fleet.fault_at(alert.entity, alert.time.timestamp()), alert) for alert in firing]
+    assert len(fleet.faults) == 15
+    for fault in fleet.faults:
+        first = next(alert for cause, alert in found if cause == fault)
+        assert first.top[0].feature == fault.feature, fault
+        ends = [a.reason for a in outcome.alerts if a.reason and a.incident_id == first.incident_id]
+        if fault.time < fleet.now - 15:
+            assert ends == ["new_normal" if fault.kind == "lasting change" else "recovered"], fault
+    assert sum(cause is None for cause, _ in found) <= 2
+
+
+def test_no_threshold_on_one_metric_would_see_the_broken_correlation():
+    fleet, _, outcome = simulate(480)
+    (fault,) = fleet.faults
+    rows = slice(HOSTS.index(fault.host), None, len(HOSTS))
+    values, during = outcome.events.values[rows], outcome.events.times[rows] >= fault.time
+    flagged = values[during & outcome.verdicts.anomaly[rows]]
+    within_range = ((flagged > values[~during].min(0)) & (flagged < values[~during].max(0))).all(1)
+    assert fault.kind == "broken correlation"
+    assert len(flagged) > 30 and within_range.mean() > 0.9
+    assert np.abs((flagged - values[~during].mean(0)) / values[~during].std(0)).max() < 4
+
+
+def test_a_seed_fixes_the_fleet():
+    assert Fleet(0, seed=1).tick() == Fleet(0, seed=1).tick() != Fleet(0, seed=2).tick()
+
+
+@pytest.mark.parametrize(("width", "height"), [(120, 36), (80, 24), (12, 3)])
+def test_the_screen_fits_any_terminal(width, height):
+    fleet, partition, outcome = simulate(480)
+    scene, console = Scene(fleet, "url"), Console(width=width, height=height)
+    scene.add(partition, outcome)
+    with console.capture() as screen:
+        console.print(scene)
+    assert [len(line) for line in screen.get().splitlines()] == [width] * height
+    assert width < 80 or re.search(rf"{fleet.faults[0].host} +cpu .*broken correlation", screen.get())
+
+
+def test_plain_lines_and_metrics_until_interrupted():
+    with subprocess.Popen(
+        [*DEMO, "--port", "0"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as demo:
+        try:
+            url = demo.stdout.readline().split()[-1]
+            alert = next(line for line in demo.stdout if "planted" in line)
+            scrape = Scrape(get(url)[1])
+        finally:
+            demo.send_signal(signal.SIGINT)
+        rest, errors = demo.communicate()
+    assert re.search(r"firing \S+: cpu .*expected.*\[planted: broken correlation\]", alert)
+    assert scrape.total("events_total") > 0 and scrape.find("incident_anomalies", feature="cpu")
+    assert demo.returncode == 0 and "events" in rest and "Traceback" not in errors and "\x1b" not in rest
+
+
+def test_a_terminal_gets_the_live_screen_and_is_left_as_it_was():
+    ours, theirs = pty.openpty()
+    environment = {
+        **os.environ,
+        "TERM": "xterm",
+        "COLUMNS": "100",
+        "LINES": "30",
+        "PYTHONIOENCODING": "utf-8",
+    }
+    with subprocess.Popen([*DEMO, "--port", "0", "--duration", "1"], stdout=theirs, env=environment) as demo:
+        os.close(theirs)
+        shown = b""
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            while chunk := terminal.read(1 << 16):
+                shown += chunk
+    assert demo.returncode == 0
+    assert shown.index(b"\x1b[?1049h") < shown.index(b"Squared distance") < shown.index(b"\x1b[?1049l")
+
+
+def test_a_port_in_use_is_one_short_message():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = subprocess.run([*DEMO, "--port", str(taken.getsockname()[1])], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.search(r"already in use.*--port", done.stderr) and "Traceback" not in done.stderr
+
+
+def test_the_fleet_can_write_to_a_new_topic(broker):
+    subprocess.run(
+        [*DEMO, "--to-kafka", broker.address, "--topic", "new-fleet", "--duration", "0"], check=True
+    )
+    messages = broker.read("new-fleet")
+    assert len(messages) >= 400 * len(HOSTS)
+    assert all(msgspec.json.decode(message.value())["host"] == message.key().decode() for message in messages)
+    assert len({(message.key(), message.partition()) for message in messages}) == len(HOSTS)
