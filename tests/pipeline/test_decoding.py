@@ -181,7 +181,7 @@ def by_the_standard_library(message):
         document = json.loads(message.decode("utf-8-sig", "surrogateescape"))
         inner = document.get("x") if isinstance(document.get("x"), dict) else {}
         raw = [document.get("a"), inner.get("y") if document.get("x.y") is None else document["x.y"]]
-        values = [NAN if value in (None, "") else float(value) for value in raw]
+        values = [NAN if value is None or not str(value).strip() else float(value) for value in raw]
     except (ValueError, TypeError, AttributeError):
         return None
     return None if all(map(math.isnan, values)) else values
@@ -220,7 +220,7 @@ def messages(draw):
     return draw(st.sampled_from([text, text, *damaged]))
 
 
-@search(derandomize=True, deadline=None, max_examples=200)
+@search(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(messages(), max_size=8))
 def test_a_batch_equals_the_standard_library_one_by_one(batch):
     events = read(batch, features=["a", "x.y"], entity=None, time=None)

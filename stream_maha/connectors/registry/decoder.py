@@ -91,18 +91,21 @@ class RegistryDecoder:
         if schema.schema_type == "JSON":
             return bytes
         if schema.schema_type == "PROTOBUF":
-            # Some registries refuse this format for other kinds of schema, and the client's cache ignores it.
-            self._client.clear_caches()
-            schema = self._schema(schema_id, _COMPILED)
+            schema = self._schema(schema_id, _COMPILED)  # some registries refuse this for other types
             return protobuf_to_json(schema.schema_str or "", self._references(schema, _COMPILED, {}))
         return avro_to_json(schema.schema_str or "", self._references(schema, None, {}))
 
     def _schema(self, schema_id: int | UUID, form: str | None) -> Schema:
+        self._client.clear_caches()  # they take no account of the form
         if isinstance(schema_id, UUID):
-            return self._ask(self._client.get_schema_by_guid, str(schema_id), fmt=form)
-        if schema_id < 0:
+            schema = self._ask(self._client.get_schema_by_guid, str(schema_id), fmt=form)
+        elif schema_id >= 0:
+            schema = self._ask(self._client.get_schema, schema_id, fmt=form)
+        else:
             raise LookupError("No schema id is negative.")
-        return self._ask(self._client.get_schema, schema_id, fmt=form)
+        if not schema.schema_str:
+            raise DecoderUnavailable(f"The server at {self._url} does not answer as a schema registry does.")
+        return schema
 
     def _references(self, schema: Schema, form: str | None, found: dict[str, str]) -> dict[str, str]:
         for reference in schema.references or ():
