@@ -7,3 +7,19 @@ from tests.broker import Broker
 def broker():
     with Broker() as running:
         yield running
+
+
+@pytest.fixture
+def deploy(broker, tmp_path):
+    """Makes a `Deployment`, whose workers end with the test."""
+    from tests.kafka.workers import Deployment
+
+    made = []
+
+    def make(broker=broker, **options):
+        made.append(Deployment(broker, tmp_path, **options))
+        return made[-1]
+
+    yield make
+    for deployment in made:
+        deployment.close()

@@ -1,0 +1,111 @@
+"""`stream-maha inspect`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stream_maha.cli.run import ConfigOption
+from stream_maha.errors import UserError
+
+if TYPE_CHECKING:
+    from stream_maha.model.bank import Bank
+    from stream_maha.pipeline.partition import Partition
+
+_STRONG, _PAIRS = 0.5, 5  # correlations worth showing
+
+
+def inspect(
+    path: Annotated[
+        Path | None, typer.Argument(help="A saved detector, a snapshot file or a state directory.")
+    ] = None,
+    config: ConfigOption = None,
+    entity: Annotated[str | None, typer.Option(help="Show this entity's model alone.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many models to show from each partition.")] = 3,
+) -> None:
+    """Show what a saved model has learned. With --config, read the daemon's newest snapshots."""
+    from stream_maha.service.logs import printable
+
+    if bool(path) == bool(config):
+        raise UserError("Give either the path of a saved model, or --config to read a daemon's state.")
+    found = False
+    for name, data in _files(path) if path else _stored(config):
+        for line in _describe(name, data, entity, limit):
+            found = True
+            typer.echo(printable(line))
+    if not found:
+        wanted = "snapshot" if entity is None else f"model of the entity {entity!r}"
+        raise UserError(f"There is no {wanted} in {path or 'the state of this group and topic'}.")
+
+
+def _files(path: Path) -> Iterator[tuple[str, bytes]]:
+    from stream_maha.service.snapshot_stores import snapshots_in
+
+    try:
+        folders = [path, *sorted(path.iterdir())] if path.is_dir() else []
+        for file in [new for folder in folders for new in snapshots_in(folder)[:1]] if folders else [path]:
+            yield str(file), file.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
+
+
+def _stored(path: Path | None) -> Iterator[tuple[str, bytes | bytearray]]:
+    from stream_maha.connectors.kafka.cluster import Cluster
+    from stream_maha.service.config import load_config
+    from stream_maha.service.snapshot_stores import open_store
+
+    config = load_config(path)
+    kafka, _ = config.for_daemon()
+    with Cluster(kafka) as cluster:
+        partitions = cluster.require(kafka.topic).partitions
+    store = open_store(kafka, config.state)
+    store.refresh()
+    for number in range(partitions):
+        if data := next(store.load(number), None):
+            yield f"The snapshot of partition {number}", data
+
+
+def _describe(name: str, data: bytes | bytearray, entity: str | None, limit: int) -> Iterable[str]:
+    from stream_maha.model.archive import unpack
+    from stream_maha.pipeline.partition import Partition
+
+    if "next_offset" in unpack(data, name)[0]:
+        return _partition(Partition.open(data, name), entity, limit)
+    from stream_maha import MahalanobisDetector
+
+    bank = MahalanobisDetector.load(name).bank
+    return _model(bank, 0, name) if bank and bank.size else [f"{name} has not learned anything yet."]
+
+
+def _partition(partition: "Partition", entity: str | None, limit: int) -> Iterator[str]:
+    names = partition.entity_names.texts() or ["all events"] * partition.entities
+    if entity is not None and entity not in names:
+        return
+    incidents = partition.open_incidents
+    yield (
+        f"{partition.topic} partition {partition.number} at offset {partition.next_offset}: "
+        f"{partition.entities:,} models, {partition.warming_up():,} warming up, "
+        f"{len(incidents):,} open incidents"
+    )
+    for slot in range(min(limit, len(names))) if entity is None else [names.index(entity)]:
+        yield from (f"  {line}" for line in _model(partition.bank, slot, names[slot]))
+
+
+def _model(bank: "Bank", slot: int, title: str) -> Iterator[str]:
+    import numpy as np
+
+    learned, features = bank.learned(slot), [str(name) for name in bank.options.judged]
+    state = "warming up" if learned.warming_up else f"cutoff {learned.cutoff:.4g}"
+    yield f"{title}: {learned.events:,} events, {state}"
+    deviations = np.sqrt(np.diag(learned.covariance))
+    width = max(map(len, [*features, "feature"]))
+    yield f"  {'feature':<{width}} {'mean':>12} {'deviation':>12}"
+    for feature, mean, deviation in zip(features, learned.mean, deviations, strict=True):
+        yield f"  {feature:<{width}} {mean:>12.6g} {deviation:>12.6g}"
+    with np.errstate(all="ignore"):
+        correlations = np.nan_to_num(np.triu(learned.covariance / np.outer(deviations, deviations), 1))
+    for index in np.argsort(-np.abs(correlations), axis=None)[:_PAIRS]:
+        first, second = divmod(int(index), len(features))
+        if abs(correlations[first, second]) >= _STRONG:
+            yield f"  {features[first]} and {features[second]}: correlation {correlations[first, second]:+.3f}"

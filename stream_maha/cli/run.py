@@ -1,0 +1,66 @@
+"""`stream-maha run`."""
+
+import logging
+import os
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_maha.errors import UserError
+
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", "-c", help="A YAML file. The environment overrides it.")
+]
+_log = logging.getLogger(__name__)
+
+
+def run(config: ConfigOption = None) -> None:
+    """Score a Kafka topic, write alerts and serve metrics, until SIGTERM or Ctrl-C."""
+    _on_stop_signal(lambda: os._exit(0))  # nothing is held yet
+
+    from stream_maha.connectors.kafka.preflight import preflight
+    from stream_maha.service import logs
+    from stream_maha.service.config import load_config
+    from stream_maha.service.daemon import Daemon
+    from stream_maha.service.http import serve
+    from stream_maha.service.metrics import Metrics
+    from stream_maha.service.snapshot_stores import state_topic
+
+    loaded = load_config(config)
+    kafka, settings = loaded.for_daemon()
+    logs.configure(loaded.log)
+    findings = preflight(kafka, state_topic(kafka, loaded.state), dry_run=False)
+    if faults := [str(finding) for finding in findings if finding.level == "error"]:
+        raise UserError("\n".join(faults))
+    for finding in findings:
+        _log.log(logging.WARNING if finding.level == "warning" else logging.DEBUG, "%s", finding)
+    metrics = Metrics(settings, kafka.group_id, loaded.metrics)
+    daemon = Daemon(loaded, metrics)
+
+    def stop() -> None:
+        if not daemon.stopping:
+            signal.signal(signal.SIGALRM, lambda *_: _give_up(kafka.shutdown_timeout))
+            signal.setitimer(signal.ITIMER_REAL, kafka.shutdown_timeout)
+        daemon.stop()
+
+    _on_stop_signal(stop)
+    with serve(metrics) as url:
+        _log.info("Reading %s, with alerts on %s and metrics at %s", kafka.topic, kafka.alerts_topic, url)
+        daemon.run()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    _log.info("Stopped")
+
+
+def _on_stop_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: action())
+
+
+def _give_up(seconds: float) -> None:
+    _log.error(
+        "Shutdown took over kafka.shutdown_timeout (%g s). The next start recovers as from a crash.", seconds
+    )
+    os._exit(1)

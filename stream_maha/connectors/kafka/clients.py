@@ -1,0 +1,148 @@
+"""Builds kafka-python's clients from the settings, and turns its errors into ours."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaProducer, errors
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from pydantic import TypeAdapter, ValidationError
+
+from stream_maha.connectors.kafka.security import security_config
+from stream_maha.connectors.kafka.settings import KafkaSettings
+from stream_maha.connectors.kafka.workarounds import BulkConsumer, NetClient
+from stream_maha.errors import UserError, did_you_mean
+
+# It floods the log in an outage, and at debug level it prints passwords.
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+_DEFAULTS = BulkConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+_REFUSED = {
+    "would weaken the delivery guarantee": (
+        "acks", "allow_auto_create_topics", "auto_commit_", "check_crcs", "enable_auto_commit",
+        "enable_idempotence", "isolation_level", "retries", "max_in_flight_",
+    ),
+    "belongs in kafka.tls, kafka.sasl or kafka.security_protocol": ("sasl_", "security_", "ssl_"),
+    "has a key of its own in the kafka section": (
+        "auto_offset_reset", "bootstrap_", "group_id", "transactional_id",
+    ),
+    "cannot be set from a config": (
+        "api_version", "default_offset_", "kafka_client", "key_", "metric", "partition", "selector",
+        "socket_options", "value_",
+    ),
+}  # fmt: skip
+_NEEDS_AN_OPERATOR = (
+    errors.AuthorizationError,
+    errors.FencedInstanceIdError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTransactionTimeoutError,
+    errors.KafkaConfigurationError,
+)
+
+
+class BrokerError(UserError):
+    """The cluster did not do what was asked. It may later, with new clients."""
+
+
+@contextmanager
+def doing(action: str) -> Iterator[None]:
+    """Raises BrokerError for the library's errors, or UserError where trying again cannot help."""
+    try:
+        yield
+    except _NEEDS_AN_OPERATOR as error:
+        raise UserError(
+            f"Cannot {action}: {error}. Check kafka.client, and run `stream-maha check` for the rights needed."
+        ) from error
+    except errors.KafkaError as error:
+        raise BrokerError(f"Cannot {action}: {error}.") from error
+
+
+def new_consumer(settings: KafkaSettings, **config: Any) -> BulkConsumer:
+    defaults = {
+        "enable_auto_commit": False,
+        "isolation_level": "read_committed",
+        "auto_offset_reset": "none",
+        "partition_assignment_strategy": [StickyPartitionAssignor],
+        "session_timeout_ms": 10_000,
+        "heartbeat_interval_ms": 1000,
+        # A fetch costs the same whatever it holds, so let the broker gather events for a moment.
+        "fetch_min_bytes": 256 << 10,
+        "fetch_max_wait_ms": 50,
+        "max_partition_fetch_bytes": 4 << 20,
+        "fetch_max_bytes": 8 << 20,
+        "max_poll_records": 4,  # counts fetches, each of which may unpack to a great deal
+    }
+    consumer: BulkConsumer = _connect(BulkConsumer, settings, defaults | config)
+    return consumer
+
+
+def new_producer(settings: KafkaSettings, **config: Any) -> KafkaProducer:
+    defaults = {
+        "enable_idempotence": True,
+        "batch_size": 256 << 10,
+        "linger_ms": 20,  # a flush does not wait for it
+        "max_block_ms": 10_000,
+        "transaction_timeout_ms": 20_000,  # how long a killed worker's transaction holds up its readers
+    }
+    return _connect(KafkaProducer, settings, defaults | config)
+
+
+def new_admin(settings: KafkaSettings) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, settings, {})
+
+
+def _connect(kind: Any, settings: KafkaSettings, config: dict[str, Any]) -> Any:
+    shared = {
+        "bootstrap_servers": settings.bootstrap_servers.split(","),
+        "bootstrap_timeout_ms": settings.connect_timeout * 1000,
+        "client_id": "stream-maha",
+        "kafka_client": NetClient,
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+        "metadata_max_age_ms": 30_000,  # how soon an added partition is noticed
+        "request_timeout_ms": 10_000,
+        "retry_backoff_ms": 20,
+        "reconnect_backoff_max_ms": 2000,
+    }
+    merged = shared | config | _passed_on(settings) | security_config(settings)
+    if "group_id" not in config:
+        merged.pop("group_instance_id", None)
+    try:
+        return kind(**{key: value for key, value in merged.items() if key in kind.DEFAULT_CONFIG})
+    except (errors.KafkaConfigurationError, ValueError) as error:
+        raise UserError(f"The settings in kafka.client do not fit together: {error}") from error
+    except errors.KafkaError as error:
+        raise BrokerError(
+            f"Cannot connect to Kafka at {settings.bootstrap_servers} over {settings.protocol}: {error}. "
+            + _remedy(error)
+        ) from error
+
+
+def _passed_on(settings: KafkaSettings) -> dict[str, Any]:
+    """`kafka.client`, checked. Values stay out of the messages, since a proxy's URL may hold a password."""
+    config = {}
+    for given, value in settings.client.items():
+        key = given.replace(".", "_")
+        for reason, prefixes in _REFUSED.items():
+            if key.startswith(prefixes):
+                raise UserError(f"kafka.client.{given} {reason}. Remove it.")
+        if key not in _DEFAULTS:
+            raise UserError(
+                f"kafka.client.{given} is not a kafka-python setting.{did_you_mean(key, _DEFAULTS)}"
+            )
+        kind = int if key.endswith(("_ms", "_bytes")) else type(_DEFAULTS[key] or "")
+        try:
+            config[key] = TypeAdapter(kind).validate_python(value)  # the environment gives text
+        except ValidationError:
+            raise UserError(f"kafka.client.{given} must be of type {kind.__name__}.") from None
+    return config
+
+
+def _remedy(error: Exception) -> str:
+    if "sasl" in type(error).__name__.lower():
+        return "Check the mechanism and the credentials in kafka.sasl."
+    if "certificate" in str(error).lower():
+        return "Check the files in kafka.tls: ca_file must hold the authority that signed the broker's."
+    return "Check kafka.bootstrap_servers, that the broker is running, and whether it expects TLS or SASL."

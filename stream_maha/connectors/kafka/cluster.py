@@ -1,0 +1,106 @@
+"""Questions about topics and groups, and the creation of topics."""
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from kafka import TopicPartition, errors
+from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.protocol.consumer import OffsetSpec
+
+from stream_maha.connectors.kafka.clients import doing, new_admin
+from stream_maha.connectors.kafka.settings import KafkaSettings
+from stream_maha.errors import UserError, did_you_mean
+
+_SETTLE_SECONDS = 3  # for a new topic to reach every broker's metadata
+
+
+class Topic(NamedTuple):
+    id: str
+    partitions: int
+    rights: list[str] | None  # None: the broker does not say
+
+
+class Log(NamedTuple):
+    """What one partition holds now."""
+
+    topic: Topic
+    start: int
+    end: int
+
+
+class Cluster:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._admin = new_admin(settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._admin.close()
+
+    def find(self, name: str, wait: bool = False) -> Topic | None:
+        """None if there is no such topic. One that we may not even see has no rights."""
+        deadline = time.monotonic() + wait * _SETTLE_SECONDS
+        while True:
+            with doing(f"describe the topic {name}"):
+                [found] = self._admin.describe_topics([name])
+            if found["error_code"] == errors.TopicAuthorizationFailedError.errno:
+                return Topic("", 0, [])
+            if found["partitions"]:
+                rights = found.get("authorized_operations") or None
+                return Topic(str(found.get("topic_id")), len(found["partitions"]), rights)
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(0.1)
+
+    def require(self, name: str) -> Topic:
+        if (topic := self.find(name, wait=True)) is None:
+            with doing("list the topics"):
+                hint = did_you_mean(name, self._admin.list_topics())
+            raise UserError(f"The topic {name!r} does not exist. Create it, or correct the config.{hint}")
+        return topic
+
+    def logs(self, name: str, numbers: Iterable[int] | None = None, stable: bool = False) -> dict[int, Log]:
+        """With `stable`, each ends where its first open transaction begins."""
+        topic = self.require(name)
+        keys = [TopicPartition(name, n) for n in (range(topic.partitions) if numbers is None else numbers)]
+        with doing(f"read the offsets of {name}"):
+            if not topic.partitions:
+                raise errors.TopicAuthorizationFailedError(name)
+            starts, ends = (
+                self._admin.list_partition_offsets(dict.fromkeys(keys, spec), isolation_level=int(stable))
+                for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+            )
+        return {key.partition: Log(topic, starts[key].offset, ends[key].offset) for key in keys}
+
+    def config(self, name: str) -> dict[str, str]:
+        """Empty without the right to describe it."""
+        with doing(f"describe the config of {name}"):
+            resource = ConfigResource(ConfigResourceType.TOPIC, name)
+            found = self._admin.describe_configs([resource], config_filter="all")
+        return {key: entry["value"] for key, entry in found["topic"][name].items()}
+
+    def create(
+        self, name: str, partitions: int, config: Mapping[str, str], dry_run: bool = False
+    ) -> str | None:
+        """Why the broker refused, or None. -1 partitions is the broker's default."""
+        request: dict[str, Any] = {name: {"num_partitions": partitions, "configs": config}}
+        with doing(f"create the topic {name}"):
+            [answer] = self._admin.create_topics(request, validate_only=dry_run, raise_errors=False)["topics"]
+        if answer["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
+            return str(answer.get("error_message") or errors.for_code(answer["error_code"]).__name__)
+        if not dry_run:
+            self.find(name, wait=True)
+        return None
+
+    def may_join(self, group: str) -> bool:
+        """False only if the broker says so."""
+        with doing(f"describe the group {group}"), suppress(errors.RetriableError):
+            try:
+                found = self._admin.describe_groups([group])[group]
+            except errors.GroupAuthorizationFailedError:
+                return False
+            return "READ" in (found.get("authorized_operations") or ["READ"])
+        return True

@@ -1,0 +1,107 @@
+"""One worker's place in its consumer group."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kafka import OffsetAndMetadata, TopicPartition, errors
+
+from stream_maha.connectors.kafka.clients import doing, new_consumer
+from stream_maha.connectors.kafka.settings import KafkaSettings
+from stream_maha.connectors.kafka.workarounds import BulkConsumer
+from stream_maha.pipeline.batches import Records
+
+_WAIT_MS = 200
+
+
+class Commit(NamedTuple):
+    offset: int
+    metadata: str
+
+
+class Member:
+    """A source for the run loop. After a BrokerError, `close` it; `join` then connects anew."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.topic = settings.topic
+        self._settings = settings
+        self._client: BulkConsumer | None = None
+        self._joining: Any = None
+
+    @property
+    def joined(self) -> bool:
+        """The partitions of the last join are still ours, as far as we know."""
+        return self._client is not None and self._joining is None
+
+    @property
+    def must_join(self) -> bool:
+        return not self.joined or self._consumer.must_join()
+
+    @property
+    def in_contact(self) -> bool:
+        return self.joined and self._consumer.in_contact()
+
+    def join(self) -> list[int] | None:
+        """Our partitions, or None while the group is still forming. Each then needs a `seek`."""
+        with doing(f"join the group {self._settings.group_id}"):
+            if self._client is None:
+                self._client = new_consumer(self._settings, group_id=self._settings.group_id)
+                self._client.subscribe([self.topic])
+            if self._joining is None:
+                self._joining, self._done = self._client.start_join(), threading.Event()
+                self._joining.add_both(lambda _, done=self._done: done.set())
+            if not self._done.wait(_WAIT_MS / 1000):
+                return None
+            if not self._joining.value:
+                raise self._joining.exception or errors.KafkaTimeoutError("no answer")
+        self._joining = None
+        return sorted(key.partition for key in self._client.assignment())
+
+    def commits(self, numbers: Iterable[int]) -> dict[int, Commit]:
+        """Waits for a transaction that holds these offsets to end."""
+        with doing("read the group's offsets"):
+            found = self._consumer.committed_offsets([self._key(number) for number in numbers])
+        return {key.partition: Commit(entry.offset, entry.metadata or "") for key, entry in found.items()}
+
+    def commit(self, commits: Mapping[int, Commit]) -> None:
+        with doing("commit offsets"):
+            self._consumer.commit(self.offsets(commits))
+
+    def offsets(self, commits: Mapping[int, Commit]) -> dict[TopicPartition, OffsetAndMetadata]:
+        return {self._key(number): OffsetAndMetadata(*commit, -1) for number, commit in commits.items()}
+
+    def identity(self) -> Any:
+        """The generation and member id, by which the broker fences a worker that was replaced."""
+        return self._consumer.group_metadata()
+
+    def seek(self, number: int, offset: int) -> None:
+        self._consumer.seek(self._key(number), offset)
+
+    def poll(self) -> list[tuple[int, Records]]:
+        with doing(f"read {self.topic}"):
+            return self._consumer.fetch(_WAIT_MS)
+
+    def end_offset(self, number: int) -> int | None:
+        """As of the last fetch."""
+        end: int | None = self._consumer.highwater(self._key(number))
+        return end
+
+    def stay_in_group(self) -> None:
+        with doing("stay in the group"):
+            self._consumer.stay_in_group()
+
+    def close(self) -> None:
+        """Leave the group, so that the others need not wait for a timeout."""
+        client, self._client, self._joining = self._client, None, None
+        if client:
+            with suppress(errors.KafkaError):
+                client.close(timeout_ms=2000)
+
+    @property
+    def _consumer(self) -> BulkConsumer:
+        assert self._client is not None
+        return self._client
+
+    def _key(self, number: int) -> TopicPartition:
+        return TopicPartition(self.topic, number)

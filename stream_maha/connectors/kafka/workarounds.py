@@ -1,0 +1,181 @@
+"""Every place where we reach inside kafka-python 3.0. tests/kafka/test_workarounds.py shows each is needed."""
+
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer, errors
+from kafka.consumer.fetcher import Fetcher
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+from kafka.protocol.frame import KafkaBytes
+
+from stream_maha.connectors.kafka.framing import unpack_fetch
+from stream_maha.pipeline.batches import Records
+
+
+class NetClient(KafkaNetClient):  # type: ignore[misc]
+    """For the clients' `kafka_client` setting."""
+
+    def __init__(self, **config: Any) -> None:
+        net = NetworkSelector(**config)
+        super().__init__(net, _Connections(net, **config))
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    last_error: Exception | None = None
+
+    def bootstrap(self, *args: Any, **kwargs: Any) -> None:
+        """The library reports a wrong password or certificate as a timeout, and leaks its thread."""
+        try:
+            super().bootstrap(*args, **kwargs)
+        except errors.KafkaError as error:
+            self.close()
+            self._net.close()
+            raise self.last_error or error from None
+
+    async def _connect(self, node: Any, conn: Any, **kwargs: Any) -> None:
+        conn.init_future.add_errback(self._failed, node.node_id)
+        await super()._connect(node, conn, **kwargs)
+
+    def _failed(self, node_id: object, error: Exception) -> None:
+        if self.last_error is None or not isinstance(error, errors.KafkaTimeoutError):
+            self.last_error = error
+        hopeless = errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError
+        if isinstance(error, hopeless) or "CERTIFICATE_VERIFY_FAILED" in str(error):
+            self._auth_failures[node_id] = error  # ends the retries
+
+    async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
+        transport = await super()._build_transport(*args, **kwargs)
+        transport._sock_recv = _FrameReceiver(transport)
+        return transport
+
+
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    def read(self, nbytes: int | None = None) -> Any:
+        return memoryview(self)[self.tell() :] if nbytes is None else super().read(nbytes)
+
+
+class _FrameReceiver:
+    """Reads each response straight into its buffer. The library reads 4 KiB at a time and copies 8 times."""
+
+    def __init__(self, transport: Any) -> None:
+        self._transport = transport
+        self._size = self._filling = _Frame(4)
+
+    def __call__(self) -> tuple[list[_Frame], Exception | None]:
+        parser, frames = self._transport.get_protocol().parser, []
+        parser.receive_bytes = lambda whole: [parser._process_response(frame) for frame in whole]
+        try:
+            while count := self._transport._sock.recv_into(self._filling.read()):
+                filled = self._filling
+                filled.seek(filled.tell() + count)
+                if filled.tell() < len(filled):
+                    continue
+                filled.seek(0)
+                if filled is self._size:
+                    parser._validate_frame_size(size := int.from_bytes(filled))
+                    self._filling = _Frame(size)
+                else:
+                    frames.append(filled)
+                    self._filling = self._size
+            raise ConnectionError("the broker closed the connection")
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return frames, None
+        except (OSError, errors.InvalidReceiveError) as error:
+            # A refusal arrives just before the connection closes; the next read meets the error again.
+            return frames, None if frames else errors.KafkaConnectionError(error)
+
+
+class _WholeFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
+    def _unpack_records(self, partition: Any, records: Any, *_: Any) -> tuple[()]:
+        self._data = records._buffer
+        return ()
+
+    def take(self, n: int | None = None) -> list[Records]:
+        self.drain()  # first, or `poll()` spins for ever after an exception
+        if not self._data:
+            return []
+        aborted = [(txn.first_offset, txn.producer_id) for txn in self.aborted_transactions]
+        records, self.leader_epoch = unpack_fetch(self._data, self.fetch_offset, aborted)
+        self.bytes_read, self.next_fetch_offset = len(self._data), records.next_offset
+        self.on_drain(self)
+        return [records]
+
+
+class _JoinNeeded(Exception):
+    pass
+
+
+class BulkConsumer(KafkaConsumer):  # type: ignore[misc]
+    """Hands over whole fetches, and joins its group only when told to.
+
+    The library joins inside `poll()`, runs rebalance callbacks where they may not block, and throws away
+    a join that completes between two polls.
+    """
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        self._fetcher.PartitionRecords = _WholeFetch
+        self._coordinator.ensure_active_group = self._refuse_to_join
+
+    def fetch(self, timeout_ms: int) -> list[tuple[int, Records]]:
+        try:
+            fetched = self.poll(timeout_ms)
+        except _JoinNeeded:
+            return []
+        if fetched:
+            self._fetcher.send_fetches()  # the next is on its way while this one is scored
+        return [(key.partition, records) for key, batches in fetched.items() for records in batches]
+
+    def must_join(self) -> bool:
+        return bool(self._coordinator.need_rejoin())
+
+    def start_join(self) -> Any:
+        """A future of whether the group was joined."""
+        return self._manager.call_soon(self._join)
+
+    def committed_offsets(self, partitions: list[Any]) -> Any:
+        """One request for all, where `committed()` makes one for each."""
+        return self._coordinator.fetch_committed_offsets(partitions, self.config["request_timeout_ms"])
+
+    def in_contact(self) -> bool:
+        return self._coordinator.coordinator_id is not None
+
+    def stay_in_group(self) -> None:
+        """Counts as a poll, for work that takes long."""
+        self._coordinator.poll_heartbeat()
+
+    async def _join(self) -> bool:
+        await self._cluster.request_update()  # a leader without metadata would assign nothing to anybody
+        return bool(await self._coordinator.ensure_active_group_async())
+
+    def _refuse_to_join(self, timeout_ms: int) -> None:
+        raise _JoinNeeded
+
+
+def commit_transaction(producer: KafkaProducer, offsets: Any, member: Any) -> None:
+    """Add the offsets and commit. The caller has confirmed every send, which the library does not check."""
+    if member.generation_id < 0 or not member.member_id:  # the broker would take it from anybody
+        raise errors.CommitFailedError("this worker is no longer a member of its group")
+    manager = producer._transaction_manager
+    steps: list[Callable[[], Any]] = [
+        lambda: manager.send_offsets_to_transaction(offsets, member),
+        manager.begin_commit,
+    ]
+    for step in steps:  # the public calls wait for ever
+        result = step()
+        producer._sender.wakeup()
+        if not result.wait(producer.config["request_timeout_ms"]):
+            raise errors.KafkaTimeoutError("the transaction's coordinator did not answer")
+
+
+def discard(producer: KafkaProducer) -> None:
+    """Close at once. `close()` raises and stays open while a send is pending.
+
+    A producer is never used after an error: an aborted transaction's offsets leak into the next.
+    """
+    producer._closed = True
+    producer._unregister_cleanup()
+    producer._sender.force_close()

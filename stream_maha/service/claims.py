@@ -1,0 +1,80 @@
+"""A partition while this worker holds it: what it has to send, and what it may commit."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from stream_maha.connectors.kafka.member import Commit
+from stream_maha.connectors.kafka.publisher import DeadLetter
+from stream_maha.model.arrays import Bools
+from stream_maha.pipeline.alerts import Alert
+from stream_maha.pipeline.partition import Partition
+
+_WINDOW, _FEWEST = 100, 20  # messages
+_RELEASE = 0.75  # of the limit, so that a share near it does not let commits through by luck
+
+
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Rides with every commit and snapshot. Kafka's own tools drop it when they move a group's offsets."""
+
+    topic_id: str
+    origin: int  # where learning began: snapshots of one origin are stages of the same state
+    history_end: int  # events below it were old when first read, and page nobody
+    partitions: int  # that the topic had when the group first started
+    config: str  # a digest of all that decides the alerts
+    sent: int = 0  # while commits are held: the output of all events below it is on its topics
+
+    @classmethod
+    def of_commit(cls, commit: Commit | None) -> Self | None:
+        try:
+            return msgspec.json.decode(commit.metadata, type=cls) if commit else None
+        except msgspec.DecodeError:
+            return None
+
+    @classmethod
+    def of_snapshot(cls, partition: Partition) -> Self:
+        return msgspec.convert(partition.notes, cls)
+
+
+class RejectGuard:
+    """Holds while nearly all of the latest messages were rejected."""
+
+    def __init__(self, max_share: float, holding: bool = False) -> None:
+        self._max_share = max_share
+        self.holding = holding and max_share < 1
+        self._latest = np.ones(_WINDOW * self.holding, np.bool_)
+
+    def see(self, rejected: Bools) -> None:
+        self._latest = np.concatenate([self._latest, rejected[-_WINDOW:]])[-_WINDOW:]
+        if len(self._latest) >= _FEWEST:
+            self.holding = bool(self._latest.mean() > self._max_share * (_RELEASE if self.holding else 1))
+
+
+@dataclass
+class Claim:
+    partition: Partition
+    mark: Mark
+    committed: Commit | None  # as the group has it
+    guard: RejectGuard
+    outbox: list[Alert | DeadLetter] = field(default_factory=list)  # all output since that commit
+    snapshot_offset: int | None = None
+    snapshot_bytes: int = 0
+    snapshot_due: float = 0.0
+
+    def wanted(self) -> Commit:
+        """The commit that may follow once the outbox is confirmed."""
+        offset, mark = self.partition.next_offset, self.mark
+        if self.guard.holding and self.committed and self.committed.offset < offset:
+            offset, mark = self.committed.offset, msgspec.structs.replace(mark, sent=offset)
+        return Commit(offset, msgspec.json.encode(mark).decode())
+
+    @property
+    def settled(self) -> bool:
+        """Everything learned is committed, so a snapshot could never be ahead of the group."""
+        return self.committed is not None and self.committed.offset == self.partition.next_offset
+
+    def snapshot(self) -> list[memoryview]:
+        self.partition.notes = msgspec.to_builtins(self.mark)
+        return self.partition.snapshot()

@@ -1,0 +1,268 @@
+"""The run loop on Kafka: group membership, the commit order and snapshots."""
+
+import logging
+import time
+from collections.abc import Iterable
+
+import numpy as np
+
+from stream_maha.connectors.kafka.clients import BrokerError
+from stream_maha.connectors.kafka.cluster import Cluster
+from stream_maha.connectors.kafka.member import Member
+from stream_maha.connectors.kafka.publisher import DeadLetter, Publisher
+from stream_maha.connectors.kafka.scanner import cut
+from stream_maha.errors import UserError
+from stream_maha.pipeline.batches import Records
+from stream_maha.pipeline.decoding.reader import Decoder
+from stream_maha.pipeline.decoding.rejects import DecoderUnavailable
+from stream_maha.pipeline.partition import spread_entities
+from stream_maha.service.claims import Claim
+from stream_maha.service.config import Config
+from stream_maha.service.logs import AlertLog
+from stream_maha.service.loop import Loop, Observer
+from stream_maha.service.metrics import Metrics
+from stream_maha.service.recovery import Recovery, Setup
+from stream_maha.service.snapshot_stores import open_store
+
+_log = logging.getLogger(__name__)
+
+_COMMIT_SECONDS = 1.0  # when there is no output; output is committed at once
+_SLICE_ROWS = 16_384  # with the next, bounds the size of a transaction in a storm
+_FULL_OUTBOX = 2000
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 10.0
+_SNAPSHOT_SHARE = 0.1  # of the loop's time, at most
+_WARNING_SECONDS = 60.0
+
+
+class _Stopping(Exception):
+    pass
+
+
+class Daemon(Loop):
+    def __init__(self, config: Config, metrics: Metrics, observers: Iterable[Observer] = ()) -> None:
+        self._kafka, settings = config.for_daemon()
+        self._member = Member(self._kafka)
+        super().__init__(settings, self._member, [metrics, AlertLog(), *observers])
+        self._metrics = metrics
+        self._publisher = Publisher(self._kafka)
+        self._store = open_store(self._kafka, config.state)
+        self._snapshot_seconds = config.state.interval
+        decoder = open_decoder(config)
+        self._setup = Setup(
+            settings, self._kafka, self._store, decoder, self._still_working, metrics.recovered
+        )
+        self._claims: dict[int, Claim] = {}
+        self._active = False  # the claims match the group's latest generation
+        self._commit_due = self._spread_due = self._reject_warning_due = 0.0
+        self._backoff = _FIRST_BACKOFF
+
+    def run(self) -> None:
+        try:
+            super().run()
+            self._metrics.health.ready = False
+            self._hand_over()
+        except BrokerError as error:
+            _log.warning("%s The next owner of these partitions will score the last events again.", error)
+        finally:
+            self._disconnect()
+
+    def step(self) -> bool:
+        self._metrics.health.beat()
+        try:
+            if self._member.must_join:
+                self._rebalance()
+            else:
+                self._read()
+        except (BrokerError, DecoderUnavailable) as error:
+            self._back_off(error)
+        except _Stopping:
+            pass
+        return True
+
+    def _read(self) -> None:
+        for number, records in self._member.poll():
+            began, claim = time.monotonic(), self._claims[number]
+            while claim.partition.next_offset < records.next_offset:
+                start = claim.partition.next_offset
+                row = np.searchsorted(records.offsets, start) + _SLICE_ROWS
+                end = int(records.offsets[row]) if row < len(records.offsets) else records.next_offset
+                self._score(claim, cut(records, start, end))
+                if len(claim.outbox) >= _FULL_OUTBOX:
+                    self._commit()
+            self._metrics.batch_seconds(time.monotonic() - began)
+        now = time.monotonic()
+        if now >= self._commit_due or any(claim.outbox for claim in self._claims.values()):
+            self._commit()
+            self._report()
+            for claim in self._claims.values():
+                if now >= claim.snapshot_due and claim.settled:
+                    self._snapshot(claim)
+                    break  # scoring has a turn between two
+
+    def _score(self, claim: Claim, records: Records) -> None:
+        number = claim.partition.number
+        outcome = self.handle(number, records)
+        for error in outcome.errors:
+            _log.error(error)
+        claim.outbox += outcome.alerts
+        rejected = np.zeros(len(records.offsets), np.bool_)
+        if rejects := outcome.rejects:
+            rows = np.searchsorted(records.offsets, [reject.offset for reject in rejects])
+            rejected[rows] = True
+            if self._kafka.dead_letter_topic and records.keys is not None:
+                originals = zip(
+                    rejects, *(s.take(rows).to_list() for s in (records.keys, records.values)), strict=True
+                )
+                claim.outbox += [DeadLetter(number, *original) for original in originals]
+        was_holding = claim.guard.holding
+        claim.guard.see(rejected)
+        if was_holding and not claim.guard.holding:
+            _log.warning("Partition %d is readable again, so its commits go on.", number)
+        elif rejects and (claim.guard.holding != was_holding or time.monotonic() >= self._reject_warning_due):
+            self._reject_warning_due = time.monotonic() + _WARNING_SECONDS
+            _log.warning(
+                "Rejected offset %d of partition %d (%s): %s", rejects[-1].offset, number, *rejects[-1][1:]
+            )
+            if claim.guard.holding:
+                _log.error(
+                    "Nearly every message of partition %d is rejected, so its commits are held until readable "
+                    "ones come. If the config is at fault, mend it and restart: the messages are then read "
+                    "again. To pass over them for good, set kafka.max_rejected_share to 1.",
+                    number,
+                )
+
+    def _commit(self) -> None:
+        """The commit order: output is confirmed, then offsets are committed. Snapshots come after both."""
+        commits = {
+            n: wanted for n, claim in self._claims.items() if (wanted := claim.wanted()) != claim.committed
+        }
+        output = [message for number in commits for message in self._claims[number].outbox]
+        if output:
+            self._publisher.publish(output)
+        if output and self._kafka.exactly_once:
+            self._publisher.commit(self._member, commits)
+        elif commits:
+            self._member.commit(commits)
+        for number, commit in commits.items():
+            self._claims[number].committed, self._claims[number].outbox = commit, []
+        self._metrics.count("commits", bool(commits))
+        self._metrics.count("dead_letters", sum(isinstance(message, DeadLetter) for message in output))
+        self._commit_due = time.monotonic() + _COMMIT_SECONDS
+        if commits:
+            self._backoff = _FIRST_BACKOFF
+
+    def _snapshot(self, claim: Claim) -> bool:
+        """A failure costs only a longer replay, so scoring goes on."""
+        number, began = claim.partition.number, time.monotonic()
+        try:
+            if claim.snapshot_offset != claim.partition.next_offset:
+                pieces = claim.snapshot()
+                self._store.save(number, pieces)
+                claim.snapshot_offset, claim.snapshot_bytes = (
+                    claim.partition.next_offset,
+                    sum(map(len, pieces)),
+                )
+        except (UserError, OSError) as error:
+            _log.error("The snapshot of partition %d failed: %s", number, error)
+            self._metrics.count("snapshot_failures")
+            self._store.close()
+            claim.snapshot_due = time.monotonic() + self._snapshot_seconds
+            return False
+        self._metrics.snapshot_written(number, claim.snapshot_bytes)
+        self._metrics.health.beat()
+        round_seconds = (time.monotonic() - began) * len(self._claims)
+        claim.snapshot_due = began + max(self._snapshot_seconds, round_seconds / _SNAPSHOT_SHARE)
+        return True
+
+    def _hand_over(self) -> None:
+        """Leave the partitions' next owners nothing to repeat."""
+        if self._active:
+            self._commit()
+            self._active = False
+            all(self._snapshot(claim) for claim in self._claims.values() if claim.settled)
+
+    def _rebalance(self) -> None:
+        self._metrics.health.ready = False
+        self._hand_over()
+        self._publisher.connect()
+        if (numbers := self._member.join()) is None:
+            return
+        self._metrics.count("rebalances")
+        _log.info("Joined the group %s with partitions %s", self._kafka.group_id, numbers)
+        for number in self._claims.keys() - numbers:
+            self._release(number)
+        commits = self._member.commits({0, *numbers})
+        with Cluster(self._kafka) as cluster:
+            logs = cluster.logs(self._kafka.topic, numbers)
+        self._store.refresh()
+        for number in numbers:
+            recovery = Recovery(self._setup, number, logs[number], commits.get(number))
+            claim = self._claims[number] = recovery.claim(self._claims.get(number), commits.get(0))
+            if claim.partition is not self.partitions.get(number):
+                self.partitions[number] = claim.partition
+                self._metrics.revoked(number)
+                self._metrics.assigned(claim.partition, claim.mark.history_end)
+            self._member.seek(number, claim.partition.next_offset)
+            self._metrics.lag(number, logs[number].end - claim.partition.next_offset)
+        self._active = True
+        self._commit()
+        for order, claim in enumerate(self._claims.values(), 1):
+            if claim.snapshot_offset is None and claim.settled:
+                self._snapshot(claim)
+            claim.snapshot_due = time.monotonic() + self._snapshot_seconds * order / len(numbers)
+        self._metrics.health.ready = True
+
+    def _release(self, number: int) -> None:
+        del self._claims[number], self.partitions[number]
+        self._metrics.revoked(number)
+
+    def _report(self) -> None:
+        for number, claim in self._claims.items():
+            self._metrics.held(number, claim.guard.holding)
+            if (end := self._member.end_offset(number)) is not None:
+                self._metrics.lag(number, end - claim.partition.next_offset)
+        if self._metrics.health.ready and not self._member.in_contact:
+            _log.warning("Lost contact with Kafka at %s. Trying again.", self._kafka.bootstrap_servers)
+        self._metrics.health.ready = self._member.in_contact
+        if time.monotonic() >= self._spread_due and (names := spread_entities(self.partitions.values())):
+            self._spread_due = time.monotonic() + _WARNING_SECONDS
+            self._metrics.count("spread_entities", len(names))
+            _log.warning(
+                "Entities such as %r are spread over several partitions, so each has several models that see "
+                "part of its events. Have the producers key their messages by %s, with the same partitioner.",
+                names[0],
+                self.settings.entity,
+            )
+
+    def _back_off(self, error: Exception) -> None:
+        """Start again with new clients. The claims stay, and are checked against the group after the join."""
+        _log.warning("%s Trying again in %.1f s.", error, self._backoff)
+        self._metrics.count("broker_errors")
+        self._metrics.health.ready = False
+        self._disconnect()
+        until = time.monotonic() + self._backoff
+        while not self.stopping and time.monotonic() < until:
+            self._metrics.health.beat()
+            time.sleep(_FIRST_BACKOFF)
+        self._backoff = min(self._backoff * 2, _LONGEST_BACKOFF)
+
+    def _disconnect(self) -> None:
+        self._active = False
+        for client in (self._publisher, self._store, self._member):
+            client.close()
+
+    def _still_working(self) -> None:
+        if self.stopping:
+            raise _Stopping
+        self._metrics.health.beat()
+        self._member.stay_in_group()
+
+
+def open_decoder(config: Config) -> Decoder | None:
+    if config.registry is None:
+        return None
+    from stream_maha.connectors.registry.decoder import RegistryDecoder
+
+    decoder = RegistryDecoder(config.registry)
+    decoder.check()
+    return decoder

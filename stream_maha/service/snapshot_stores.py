@@ -1,0 +1,92 @@
+"""Where snapshots are kept: a compacted topic, or a directory."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote
+
+from stream_maha.connectors.kafka.settings import KafkaSettings
+from stream_maha.connectors.kafka.state_topic import StateTopic
+from stream_maha.errors import UserError
+from stream_maha.service.state_settings import StateSettings
+
+
+class Store(Protocol):
+    """Keeps each partition's two newest snapshots, so that one may be corrupt."""
+
+    def refresh(self) -> None:
+        """Call after a rebalance, before the other methods."""
+
+    def load(self, number: int) -> Iterator[bytes | bytearray]:
+        """Newest first."""
+
+    def save(self, number: int, pieces: Sequence[memoryview]) -> None: ...
+
+    def close(self) -> None:
+        """Call after an error too. The store stays usable."""
+
+
+def state_topic(kafka: KafkaSettings, state: StateSettings) -> str | None:
+    if state.directory:
+        return None
+    name = state.topic or re.sub(r"[^A-Za-z0-9._-]", "-", kafka.group_id)[:243] + "-state"
+    if name in (kafka.topic, kafka.alerts_topic, kafka.dead_letter_topic):
+        raise UserError(f"state.topic cannot be {name!r}, which has another use. Give it a topic of its own.")
+    return name
+
+
+def open_store(kafka: KafkaSettings, state: StateSettings) -> Store:
+    name = state_topic(kafka, state)
+    return StateTopic(kafka, name) if name else StateDirectory(kafka, Path(str(state.directory)))
+
+
+class StateDirectory:
+    """A folder for each partition, with numbered files that appear whole or not at all."""
+
+    def __init__(self, kafka: KafkaSettings, root: Path) -> None:
+        self._root = root
+        self._prefix = f"{quote(kafka.group_id, safe='')}@{kafka.topic}"
+
+    def refresh(self) -> None:
+        try:
+            self._root.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"state.directory {self._root}: {error.strerror}. Choose another.") from None
+
+    def load(self, number: int) -> Iterator[bytes]:
+        for path in snapshots_in(self._folder(number)):
+            try:
+                with suppress(FileNotFoundError):  # the last owner may still be tidying up
+                    yield path.read_bytes()
+            except OSError as error:
+                raise UserError(f"Cannot read {path}: {error.strerror}. Fix that, or delete it.") from None
+
+    def save(self, number: int, pieces: Sequence[memoryview]) -> None:
+        folder = self._folder(number)
+        folder.mkdir(exist_ok=True)
+        for unfinished in folder.glob("*.partial"):
+            unfinished.unlink(missing_ok=True)
+        partial = folder / f"{uuid.uuid4().hex}.partial"
+        with partial.open("wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        older = snapshots_in(folder)
+        partial.replace(folder / f"{int(older[0].stem) + 1 if older else 0:012d}.snapshot")
+        for path in older[1:]:
+            path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        pass
+
+    def _folder(self, number: int) -> Path:
+        return self._root / f"{self._prefix}-{number}"
+
+
+def snapshots_in(folder: Path) -> list[Path]:
+    """Newest first."""
+    return sorted(folder.glob("[0-9]" * 12 + ".snapshot"), reverse=True)

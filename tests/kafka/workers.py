@@ -1,0 +1,142 @@
+"""Runs `stream-maha run` as a user would, and says what an undisturbed run would give."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+import uuid
+from pathlib import Path
+
+import confluent_kafka as rd
+import numpy as np
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from stream_maha.pipeline.batches import Records
+from stream_maha.pipeline.partition import Partition
+from stream_maha.service.config import load_config
+from tests.broker import wait_for
+
+COMMAND = str(Path(sys.executable).parent / "stream-maha")
+
+
+def events(count, seed=0, hosts=("web-1",), spikes=(), first=0):
+    """JSON events, one a second, taking the hosts in turn. Those at `spikes` are far out on `a`."""
+    values = np.random.default_rng([seed, first]).normal(size=(count, 3))
+    values[[spike - first for spike in spikes], 0] += 60
+    return [
+        json.dumps({"host": hosts[i % len(hosts)], "ts": 1_700_000_000 + i, "a": a, "b": b, "c": c}).encode()
+        for i, (a, b, c) in enumerate(values.round(4).tolist(), first)
+    ]
+
+
+def stream_maha(*arguments, env=None):
+    command = [COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=120)
+
+
+class Deployment:
+    """A topic, a group and a config, all with names of their own."""
+
+    def __init__(self, broker, folder, partitions=1, topic_config=None, **sections):
+        self.broker, self.folder, self.workers = broker, folder, []
+        self.topic = broker.topic(partitions=partitions, config=topic_config)
+        self.group, self.alerts_topic = f"{self.topic}-group", f"{self.topic}-alerts"
+        self.path = folder / f"{self.topic}.yaml"
+        self.sections = {
+            "kafka": {
+                "bootstrap_servers": broker.address,
+                "topic": self.topic,
+                "group_id": self.group,
+                "alerts_topic": self.alerts_topic,
+            },
+            "events": {"features": ["a", "b", "c"], "entity": "host", "time": "ts"},
+            "metrics": {"port": 0},
+        }
+        self.configure(**sections)
+
+    def configure(self, **sections):
+        for name, keys in sections.items():
+            self.sections[name] = self.sections.get(name, {}) | keys
+        self.path.write_text(yaml.safe_dump(self.sections))
+
+    def produce(self, messages, partition=0, **config):
+        messages = (m if isinstance(m, dict) else {"value": m} for m in messages)
+        self.broker.produce(self.topic, ({"partition": partition, **m} for m in messages), config)
+
+    def start(self, env=None):
+        self.workers.append(Worker(self.path, self.folder / f"{uuid.uuid4().hex}.log", env))
+        return self.workers[-1]
+
+    def committed(self):
+        return self.broker.committed(self.group)
+
+    def wait_for_commit(self, *offsets):
+        wanted = dict(enumerate(offsets))
+        wait_for(lambda: self.committed() == wanted, f"commits at {wanted}")
+
+    def move_group(self, offset):
+        """As `kafka-consumer-groups.sh --reset-offsets` does."""
+        request = rd.ConsumerGroupTopicPartitions(self.group, [rd.TopicPartition(self.topic, 0, offset)])
+        self.broker.admin.alter_consumer_group_offsets([request])[self.group].result()
+
+    def alerts(self):
+        return [json.loads(message.value()) for message in self.broker.read(self.alerts_topic)]
+
+    def undisturbed(self, values, number=0, first_offset=0):
+        """The partition and the alerts that these messages give with no broker in between."""
+        partition = Partition(load_config(self.path).settings(), self.topic, number)
+        alerts = partition.process(Records.from_values(values, first_offset)).alerts
+        return partition, [json.loads(alert.to_json()) for alert in alerts]
+
+    def close(self):
+        for worker in self.workers:
+            worker.kill()
+            print(worker.log[-5000:])  # shown if the test fails
+
+
+class Worker:
+    def __init__(self, config, log, env):
+        self._log = log
+        with log.open("w") as file:
+            command = [COMMAND, "run", "--config", str(config)]
+            self.process = subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | (env or {}))
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, pattern):
+        wait_for(lambda: self.process.poll() is not None or re.search(pattern, self.log), f"{pattern!r}")
+        assert (match := re.search(pattern, self.log)), self.log
+        return match
+
+    def get(self, path):
+        url = self.wait_for_log(r"(http://127.0.0.1:\d+)/metrics")[1]
+        try:
+            with urllib.request.urlopen(url + path) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, ""
+
+    def wait_until_ready(self):
+        wait_for(lambda: self.get("/readyz")[0] == 200, "/readyz")
+        return self
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        samples = [s for family in families for s in family.samples if s.name == f"stream_maha_{name}"]
+        return sum(s.value for s in samples if labels.items() <= s.labels.items())
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.log
+        assert "Traceback" not in self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
