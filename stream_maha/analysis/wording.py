@@ -1,0 +1,42 @@
+"""Figures as people read them."""
+
+from datetime import timedelta
+
+import numpy as np
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "n/a"
+    return f"{share:.1%}" if share >= 0.1 else f"{number(100 * share, 2)}%"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Whole digits are all kept, up to a size that nobody reads."""
+    if 10 ** (digits - 1) <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def told_apart(value: float, other: float) -> tuple[str, str]:
+    """Two numbers, with enough digits to show two of their difference."""
+    digits = 4
+    if value != other:
+        digits = int(np.clip(np.log10(max(abs(value), abs(other)) / abs(value - other)) + 3, 4, 15))
+    return number(value, digits), number(other, digits)
+
+
+def moment(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s")).replace("T", " ")
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"

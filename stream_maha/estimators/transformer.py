@@ -1,0 +1,188 @@
+"""The Mahalanobis transform for scikit-learn."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_maha.errors import UserError, did_you_mean
+from stream_maha.estimators.whitening import Levels, Whitener
+from stream_maha.model.arrays import Floats
+
+try:
+    from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "MahalanobisTransformer needs scikit-learn: run `pip install scikit-learn`, or install stream-maha "
+        "with its `sklearn` extra. MahalanobisScaler, for river, works without it."
+    ) from error
+
+
+class MahalanobisTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Reshape data so that Euclidean distance afterwards is Mahalanobis distance before.
+
+    The output is (X − μ)·L, where S⁻¹ = L·Lᵀ and L is lower triangular. It has mean 0 and identity
+    covariance. docs/transformer.md says how categories and missing values are treated.
+
+    Parameters
+    ----------
+    categorical : names or positions of columns, optional
+        Columns to dummy-code, besides those that a frame holds as text or categories.
+
+    Attributes
+    ----------
+    mean_ : μ, of shape (outputs,)
+    factor_ : L, of shape (outputs, outputs)
+    categories_ : the levels of each categorical column, the dropped one first
+
+    Examples
+    --------
+    >>> rows = [[1, 1], [-1, -1], [2, 2], [-2, -2], [1, -1], [-1, 1]]
+    >>> whitened = MahalanobisTransformer().fit(rows).transform([[2, -2]])
+    >>> round(float((whitened**2).sum()), 6)
+    10.0
+    """
+
+    def __init__(self, categorical: Sequence[str | int] | None = None) -> None:
+        self.categorical = categorical
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the mean and covariance of X, and forget any learned before."""
+        vars(self).pop("whitener_", None)
+        self.partial_fit(X)
+        self._ready().whitening()
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learn more rows, with the same result as one `fit`. A new level adds an output column."""
+        whitener = getattr(self, "whitener_", None) or self._start(X)
+        whitener.learn(*self._split(X, whitener))
+        self.whitener_ = whitener
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """Rows whose squared norms are their squared Mahalanobis distances."""
+        whitener = self._ready()
+        return whitener.transform(*self._split(X, whitener))
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The original rows, as an array. If a frame with categories was learned, as that kind of frame."""
+        whitener = self._ready()
+        whitened = check_array(X, dtype=np.float64)
+        if whitened.shape[1] != len(self.mean_):
+            raise UserError(f"X has {whitened.shape[1]} columns: pass the {len(self.mean_)} of `transform`.")
+        numbers, levels = whitener.inverse_transform(whitened)
+        if not levels:
+            return numbers
+        columns = dict(zip([*whitener.numeric, *whitener.categorical], [*numbers.T, *levels], strict=True))
+        if self._backend is not None:
+            named: dict[Any, Any] = {name: columns[column] for column, name in enumerate(whitener.names)}
+            return nw.from_dict(named, backend=self._backend).to_native()
+        rows = np.empty((len(numbers), len(columns)), object)
+        for column, values in columns.items():
+            rows[:, column] = values
+        return rows.astype(np.float64) if all(isinstance(x, int | float) for x in rows.flat) else rows
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """A numeric column keeps its name, and a dummy is named `column=level`."""
+        names = super().get_feature_names_out(input_features)
+        return np.array(self.whitener_.output_names(names), object)
+
+    @property
+    def mean_(self) -> Floats:
+        return self._ready().whitening().mean
+
+    @property
+    def factor_(self) -> Floats:
+        return self._ready().whitening().factor
+
+    @property
+    def categories_(self) -> dict[Hashable, list[Hashable]]:
+        whitener = self._ready()
+        return {whitener.names[column]: whitener.levels(column) for column in whitener.categorical}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "whitener_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _ready(self) -> Whitener:
+        check_is_fitted(self)
+        whitener: Whitener = self.whitener_
+        if whitener.moments.count < 2:
+            raise UserError("A covariance cannot be learned from 1 sample: fit more rows.")
+        if whitener.present.min(initial=2) < 2:
+            name = whitener.names[whitener.numeric[whitener.present.argmin()]]
+            raise UserError(f"Column {name!r} has had fewer than 2 values: fit more rows, or leave it out.")
+        return whitener
+
+    def _start(self, X: Any) -> Whitener:
+        names: list[Hashable]
+        if (frame := _frame(X)) is None:
+            names, found = list(range(self._table(X, self.categorical is not None).shape[1])), set()
+        else:
+            names = list(frame.columns)
+            texts = (nw.String, nw.Categorical, nw.Enum)
+            found = {column for column, dtype in enumerate(frame.schema.values()) if dtype in texts}
+        validate_data(self, X, skip_check_array=True)
+        self._backend: Any = frame.implementation if frame is not None else None
+        named = [self.categorical] if isinstance(self.categorical, str | int) else self.categorical
+        return Whitener(names, found | {_position(name, names) for name in ([] if named is None else named)})
+
+    def _table(self, X: Any, with_levels: bool) -> NDArray[Any]:
+        dtype = object if with_levels else np.float64
+        return np.asarray(check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self))
+
+    def _split(self, X: Any, whitener: Whitener) -> tuple[Floats, Levels]:
+        frame = _frame(X)
+        if frame is None:
+            table = self._table(X, bool(whitener.categorical))
+            validate_data(self, table, reset=False, skip_check_array=True)
+            numbers = table[:, whitener.numeric] if whitener.categorical else table
+            levels = [[x if x == x else None for x in table[:, column]] for column in whitener.categorical]
+            return np.asarray(numbers, np.float64), levels
+        validate_data(self, X, reset=False, skip_check_array=True)
+        columns = list(frame.iter_columns())
+        numbers = np.empty((len(frame), len(whitener.numeric)), order="F")
+        for place, column in enumerate(whitener.numeric):
+            numbers[:, place] = _numbers(columns[column])
+        return numbers, [_levels(columns[column]) for column in whitener.categorical]
+
+
+def _frame(X: Any) -> "nw.DataFrame[Any] | None":
+    return nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
+
+
+def _position(name: object, names: list[Hashable]) -> int:
+    if name in names:
+        return names.index(name)
+    if isinstance(name, Integral) and -len(names) <= int(name) < len(names):
+        return int(name) % len(names)
+    raise UserError(
+        f"categorical names {name!r}, which is not among the columns {names}."
+        + did_you_mean(str(name), map(str, names))
+    )
+
+
+def _numbers(series: "nw.Series[Any]") -> NDArray[Any]:
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return series.cast(nw.Float64).to_numpy()
+    try:
+        return np.array([np.nan if x is None else float(x) for x in _levels(series)])
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"Column {series.name!r} holds {series.dtype} values, not numbers. Convert it, leave it out, "
+            "or name it in `categorical`."
+        ) from error
+
+
+def _levels(series: "nw.Series[Any]") -> list[Any]:
+    pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
+    return [None if null or value != value else value for value, null in pairs]
