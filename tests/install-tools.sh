@@ -8,11 +8,11 @@ mkdir -p "$tools/bin"
 
 have() { for program; do command -v "$program" >/dev/null || return 1; done; }
 
+root=()
+[ "$(id -u)" = 0 ] || root=(sudo)
 refreshed=
 apt_get() {
   have apt-get || { echo "This needs apt-get. Install by hand: ${*:2}" >&2; exit 1; }
-  local root=()
-  [ "$(id -u)" = 0 ] || root=(sudo)
   [ -n "$refreshed" ] || "${root[@]}" apt-get -qq update
   refreshed=yes
   if [ "$1" = download ]; then
@@ -44,6 +44,10 @@ have systemd-analyze || packages+=(systemd)
 have prometheus || unpack prometheus
 have promtool || unpack promtool  # a package of its own from Debian 13 on
 have prometheus-alertmanager amtool || unpack prometheus-alertmanager
+templates=/usr/share/prometheus/alertmanager  # the one place where Debian's build looks for them
+if [ -d "$tools/debian$templates" ] && [ ! -e $templates/default.tmpl ]; then
+  "${root[@]}" install -D -m 644 -t $templates "$tools/debian$templates"/*.tmpl
+fi
 
 # Debian 12 has no Kustomize, and only the retired Compose 1.
 if ! have kustomize docker-compose; then

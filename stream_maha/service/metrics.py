@@ -191,7 +191,6 @@ def _initial_values(settings: Settings) -> dict[str, _Values]:
         "closed_incidents_total": ("recovered", "new_normal", "silent"),
         "blamed_total": (*settings.options.judged, *settings.options.categorical),
         "rejected_total": REASONS,
-        "recoveries_total": ("new", "snapshot", "cached", "corrupt", "settings_changed", "rewound", "gap"),
     }
     for name, labels in label_values.items():
         values[name] = {(label,): 0 for label in labels}

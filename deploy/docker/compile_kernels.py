@@ -1,0 +1,51 @@
+"""Fills numba's cache while the image is built, by sending made-up events down each of the daemon's paths."""
+
+import json
+from dataclasses import replace
+
+from kafka.record import MemoryRecordsBuilder
+
+from stream_maha.connectors.fleet import FEATURES, SETTINGS, Fleet
+from stream_maha.connectors.kafka.framing import unpack_fetch
+from stream_maha.connectors.kafka.scanner import cut
+from stream_maha.model.options import Options
+from stream_maha.pipeline.batches import Records
+from stream_maha.pipeline.partition import Partition, spread_entities
+from stream_maha.pipeline.settings import Settings
+from stream_maha.service.metrics import Metrics
+
+EVERY_OPTION = Options(
+    FEATURES, categorical=["zone"], context=["requests"], lags=1, season=["1d"], smoothing=0.2
+)
+
+
+def fetched() -> Records:
+    fleet = Fleet(1.7e9)
+    values = [value for _ in range(600) for _, value in fleet.tick()]
+    odd = {**json.loads(values[0]), "ts": "2024-01-01T00:00:00Z", "cpu": "12.5", "memory": None, "zone": "a"}
+    values[:0] = [json.dumps(odd, indent=1).encode(), b"{bad"]
+    batch = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=1 << 26)
+    for value in values:
+        batch.append(0, None, value)
+    batch.close()
+    return unpack_fetch(bytes(batch.buffer()), 0, [])[0]
+
+
+def score(settings: Settings, records: Records) -> None:
+    partition, metrics = Partition(settings, "events", 0), Metrics(settings, "build")
+    for start, end in ((0, 1), (1, 1), (1, 25_000), (25_000, records.next_offset)):
+        metrics(partition, partition.process(cut(records, start, end)))
+        partition = Partition.restore(b"".join(partition.snapshot()), settings, "events", 0)
+    spread_entities([partition, partition])
+    partition.abandon()
+
+
+if __name__ == "__main__":
+    records = fetched()
+    for settings in (
+        SETTINGS,
+        Settings(Options(["cpu"])),
+        replace(SETTINGS, max_entities=10),
+        replace(SETTINGS, options=EVERY_OPTION),
+    ):
+        score(settings, records)
