@@ -13,7 +13,8 @@ from stream_maha.cli import reading
 from stream_maha.errors import UserError
 
 if TYPE_CHECKING:
-    from stream_maha.connectors.files.roles import Roles, Sample
+    from stream_maha.connectors.files.roles import Roles
+    from stream_maha.connectors.files.sample import Sample
     from stream_maha.connectors.kafka.settings import KafkaSettings
 
 _TEMPLATE = """\

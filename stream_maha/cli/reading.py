@@ -109,6 +109,8 @@ def wishes(
 def describe(roles: Roles) -> list[tuple[str, str]]:
     settings, options = roles.settings, roles.settings.options
     time, entity = settings.time or "none", settings.entity or "none, so one model for all rows"
+    if roles.time_of_day:
+        time += f" with {roles.time_of_day}"
     if roles.time_formats[0] != "iso":
         time += f", read as {roles.time_formats[0]}"
     if settings.time in roles.guessed:
@@ -118,6 +120,10 @@ def describe(roles: Roles) -> list[tuple[str, str]]:
     lists = {"features": options.judged, "categories": options.categorical, "context": options.context}
     lines = [(role, ", ".join(names)) for role, names in lists.items() if names]
     lines += [("time", time), ("entity", entity), *([("label", roles.label)] if roles.label else [])]
+    if roles.newest_first:
+        lines.append(
+            ("warning", "The newest row comes first, and rows are scored in their order. Sort them.")
+        )
     by_reason: dict[str, list[str]] = {}
     for name, reason in roles.left_out.items():
         by_reason.setdefault(reason, []).append(name)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from stream_maha.connectors.files.dates import EPOCH, read_times
+from stream_maha.connectors.files.dates import EPOCH, read_times, with_time_of_day
 from stream_maha.connectors.files.numbers import read_numbers
 from stream_maha.connectors.files.roles import Roles
 from stream_maha.connectors.files.tables import Frames
@@ -76,6 +76,8 @@ class CellReader:
         faults: Faults = {}
         if settings.time:
             cells = frame[settings.time]
+            if roles.time_of_day:
+                cells = with_time_of_day(cells, frame[roles.time_of_day])
             times = read_times(cells, roles.time_formats, options.timezone, roles.decimals[settings.time])
             for row in np.flatnonzero(np.isinf(times)).tolist():
                 faults[row] = (

@@ -14,7 +14,7 @@ from stream_maha.model.times import epoch_seconds, to_seconds
 from stream_maha.pipeline.decoding import timestamps
 
 EPOCH, ISO, SERIAL = "epoch", "iso", "serial"
-DATE = r"^\s*(\d{1,4}[-/.]\d\d?[-/.]\d\d|\d\d?[- ]\p{L}{3,9}[- ]\d\d|\p{L}{3,9} \d\d?,? \d{4})"
+DATE = r"^\s*((\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d{2,4})([^.\d]|$)|\d\d?[- ]\p{L}{3,9}[- ]\d\d|\p{L}{3,9} \d\d?,? \d{4})"
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[-+.:\dZ]*$"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[012])[0-3]\d(T?\d{6}|\d{4})?$"
 _NUMERIC_DAYS = [
@@ -83,6 +83,10 @@ def read_times(cells: pl.Series, formats: Sequence[str], timezone: str, decimal:
                 retried = _read_as(text.filter(left), spelling, timezone, decimal)
                 seconds[unread[left]] = np.where(np.isnan(retried), np.inf, retried)
     return seconds
+
+
+def with_time_of_day(days: pl.Series, clocks: pl.Series) -> pl.Series:
+    return days.str.strip_chars() + " " + clocks.str.strip_chars()
 
 
 def _read_as(cells: pl.Series, spelling: str, timezone: str, decimal: str) -> Floats:

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from stream_maha.connectors.files.cells import Batch
-from stream_maha.connectors.files.roles import Roles, Sample
+from stream_maha.connectors.files.roles import Roles
+from stream_maha.connectors.files.sample import Sample
 from stream_maha.connectors.files.stream import Stream
 from stream_maha.connectors.files.texts import read_labels
 from stream_maha.errors import UserError

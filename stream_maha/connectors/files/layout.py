@@ -6,12 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from clevercsv import Detector
-
 from stream_maha.connectors.files.numbers import MISSING
 
 UNNAMED = re.compile(r"column_\d+")
-_LINES_EXAMINED = 200
+_LINES_EXAMINED = 500
 # A number, a flag or a date in any spelling, as opposed to a name or a unit.
 _VALUE = re.compile(
     r"[-+−$€£]*[.,]?\d[-+\d\s.,:/'%$€£etz]*|true|false|.{0,30}\d:\d\d.{0,30}|\d\d?[- ][a-z]{3,9}[- ]\d+", re.I
@@ -36,7 +34,7 @@ def find_layout(sample: bytes) -> Layout:
     lines = [line.decode(errors="backslashreplace").replace("\0", "") for line in first_lines]
     delimiter = _delimiter([line for line in lines if line.strip()])
     rows = _rows(lines, delimiter)
-    body = list(rows.values())[len(rows) // 2 :]
+    body = list(rows.values())[len(rows) // 2 :][-100:]
     width = Counter(map(len, body)).most_common(1)[0][0] if body else 1
     body = [row for row in body if len(row) == width]
     typed = [i for i in range(width) if sum(_is_value(row[i]) - _is_word(row[i]) for row in body) > 0]
@@ -66,19 +64,22 @@ def find_layout(sample: bytes) -> Layout:
 
 
 def _delimiter(lines: list[str]) -> str:
-    # The later lines are surely the table; the detector takes time in proportion to its text.
-    text = "\n".join(lines[len(lines) // 2 :][-20:])[-20_000:]
-    for candidates in (",;\t|", " "):
-        present = [mark for mark in candidates if sum(mark in line for line in lines) > len(lines) / 2]
-        if (
-            len(present) > 1
-            and (dialect := Detector().detect(text, delimiters=present))
-            and dialect.delimiter
-        ):
-            return str(dialect.delimiter)
-        if present:
-            return present[0]
-    return ","
+    """The mark that is in the rows and in the header above them. CleverCSV decides between several."""
+    above, table = lines[: len(lines) // 2][::-1], lines[len(lines) // 2 :]
+    if "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
+        return ";"  # a single column, perhaps with decimal commas
+    common = [mark for mark in "\t;|, " if sum(mark in line for line in table) > len(table) / 2]
+    marks = [mark for mark in common if mark != " "] or common or [","]
+    reach = {
+        mark: next((i for i, line in enumerate(above) if mark not in line), len(above)) for mark in marks
+    }
+    marks = [mark for mark in marks if reach[mark] == max(reach.values())]
+    if len(marks) == 1:
+        return marks[0]
+    from clevercsv import Detector  # slow to import
+
+    dialect = Detector().detect("\n".join([line[:2000] for line in table[-20:]]), delimiters=marks)
+    return str(dialect.delimiter) if dialect and dialect.delimiter else marks[0]
 
 
 def _rows(lines: list[str], delimiter: str) -> Rows:
@@ -102,9 +103,10 @@ def _header(rows: Rows, width: int, typed: list[int]) -> range | None:
         cells = [row[i] for i in typed if i < len(row)]
         words = len({cell for cell in cells if _is_word(cell)})
         values = sum(map(_is_value, cells))
-        if len(row) == width and values > len(typed) / 2 and (best or words == 0 or values > 2 * words):
+        if len(row) == width and values > len(typed) / 2:
             break
-        if words > most and (words >= values or best is None):
+        just_below = best is not None and at.start == best.stop  # so more likely the units
+        if words > values and words >= most + just_below:
             best, most = at, words
     return best
 
@@ -132,7 +134,7 @@ def _unique(names: list[str]) -> list[str]:
     unique: dict[str, None] = {}
     for position, name in enumerate(names, 1):
         name = " ".join(name.removeprefix("# ").split()) or f"column_{position}"
-        while name in unique:
+        while name in unique or re.fullmatch(r"\^.*\$", name):  # polars would take that for a pattern
             name += f"_{position}"
         unique[name] = None
     return list(unique)

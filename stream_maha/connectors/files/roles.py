@@ -1,50 +1,18 @@
-"""Decides from a sample which columns are features, time, entity and label."""
+"""Settles which columns are features, time, entity and label."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-from unicodedata import normalize
 
-import numpy as np
 import polars as pl
 
-from stream_maha.connectors.files.dates import DATE, ISO, read_times, time_formats
-from stream_maha.connectors.files.numbers import (
-    MISSING,
-    decimal_marks,
-    doubtful_decimal,
-    filled,
-    read_numbers,
-)
-from stream_maha.connectors.files.texts import NORMAL_WORDS, as_text, read_labels
-from stream_maha.errors import UserError, did_you_mean
-from stream_maha.model.fields import why_not_feature
-from stream_maha.model.options import MAX_LEVELS
+from stream_maha.connectors.files import guesses
+from stream_maha.connectors.files.dates import ISO, with_time_of_day
+from stream_maha.connectors.files.numbers import decimal_marks, doubtful_decimal
+from stream_maha.connectors.files.sample import Column, Sample
+from stream_maha.connectors.files.texts import NORMAL_WORDS, read_labels
+from stream_maha.errors import UserError
 from stream_maha.pipeline.settings import Settings
-
-_TIME_NAME = r"(event_?|unix_?)?(ts|t|time|(time_?)?stamp|date(_?time)?|epoch)(_([mun]?s|utc))?|created_at"
-_THING = (
-    "entity|host|device|machine|server|service|node|pod|instance|container|merchant|asset|vehicle|station"
-)
-# A numeric column called "sensor" may well hold its readings.
-_ENTITY_NAME = rf"({_THING})(_?(id|name|no))?|(sensor|pump|meter|unit|series)_?(id|name)"
-_ENTITY_TEXT_NAME = rf"{_ENTITY_NAME}|sensor|pump|meter"
-_LABEL_NAME = (
-    r"(.*_)?(labels?|anomaly|anomalous|outlier|change_?point|fraud|ground_?truth)(_(flag|label|type))?|class"
-)
-_BINARY_LABEL_NAME = r"(is_?)?(y|y_true|target|truth|attack|fault|failure|anomaly|fraud|outlier|incident)"
-_EVENTS_PER_ENTITY = 5
-
-
-@dataclass
-class Sample:
-    """The first values of each column."""
-
-    columns: dict[str, pl.Series]
-    whole: bool  # there is no more input than this
-    is_json: bool = False  # then numbers and times have only the spellings that the daemon reads
-    delimiter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,74 +33,43 @@ class Roles:
     settings: Settings
     label: str | None
     decimals: dict[str, str]
-    time_formats: list[str]
+    time_formats: list[str] = field(default_factory=lambda: [ISO])
+    time_of_day: str | None = None  # where the time column holds dates alone
+    newest_first: bool = False
     guessed: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
 
 
 def choose_roles(sample: Sample, settings: Settings, hints: Hints) -> Roles:
     """Keeps what `settings` names, in the sample's own letter case, and chooses the rest."""
-    settings = _respelled(settings, sample)
-    label = _column(hints.label, sample) if hints.label else None
-    if label in settings.fields:
-        raise UserError(f"The label {label!r} has another role too, which would give the answers away.")
-    if label in sample.columns:
-        _check_labels(sample.columns[label])
-    marks = decimal_marks(sample.columns, sample.delimiter)
-    decimals = {name: hints.decimal or mark or "." for name, mark in marks.items()}
-    numbers = {name: _numbers(cells, decimals[name], sample) for name, cells in sample.columns.items()}
-    free = {name: cells for name, cells in sample.columns.items() if name not in (*settings.fields, label)}
-
-    time, entity, options = settings.time, settings.entity, settings.options
-    if time is None and hints.guess_time:
-        time = _guess_time(free, numbers, sample.is_json)
-    if entity is None and hints.guess_entity:
-        entity = _guess_entity(free, numbers)
-    reasons = {
-        name: _why_not(free[name], numbers[name], sample) for name in free if name not in (time, entity)
+    marks = {
+        name: hints.decimal or mark for name, mark in decimal_marks(sample.columns, sample.delimiter).items()
     }
-    if not options.features:
-        options = replace(options, features=[name for name, reason in reasons.items() if reason is None])
-        if not options.judged:
-            found = "; ".join(f"{name!r} ({reason})" for name, reason in list(reasons.items())[:20])
-            raise UserError(
-                f"No column can be a feature. Left out: {found or 'none'}. Name some with --features."
-            )
-    for name in (*options.judged, *options.context):
-        if name in marks and not sample.is_json:
-            if numbers[name] is None and (example := _example(sample.columns[name])):
-                raise UserError(
-                    f"Column {name!r} holds text such as {example}. List it under events.categorical."
-                )
-            if not (hints.decimal or marks[name]):
-                raise doubtful_decimal(sample.columns[name])
-    if options.season and time is None:
-        raise UserError(
-            "A season needs each row's time, and no column was taken for it. Name one with --time."
-        )
-
-    formats = [ISO]
-    if time in sample.columns and not sample.is_json:
-        formats = [hints.time_format] if hints.time_format else time_formats(sample.columns[time])
-    left_out = {
-        name: reason or "not among the features given"
-        for name, reason in reasons.items()
-        if name not in options.inputs
+    decimals = {name: mark or "." for name, mark in marks.items()}
+    roles = Roles(_respelled(settings, sample), sample.find(hints.label) if hints.label else None, decimals)
+    columns = {
+        name: Column(cells, decimals[name], hints.time_format, sample.is_json)
+        for name, cells in sample.columns.items()
     }
-    guessed = {name for name in (time, entity) if name in free}
-    return Roles(
-        replace(settings, options=options, entity=entity, time=time),
-        label,
-        decimals,
-        formats,
-        guessed,
-        left_out,
-    )
+    if roles.label in roles.settings.fields:
+        raise UserError(f"The label {roles.label!r} has another role too, which would give the answers away.")
+    if roles.label in columns:
+        _check_labels(columns[roles.label].cells)
+    _choose_time(roles, columns, hints.guess_time)
+    may_guess = hints.guess_entity and settings.entity is None
+    if may_guess and (entity := guesses.guess_entity(_unused(roles, columns), sample.whole)):
+        roles.settings = replace(roles.settings, entity=entity.name)
+        roles.guessed.add(entity.name)
+    _choose_features(roles, columns, sample.whole)
+    for name in (*roles.settings.options.judged, *roles.settings.options.context):
+        if name in columns and not sample.is_json:
+            _check_numbers(columns[name], marks[name])
+    return roles
 
 
 def _respelled(settings: Settings, sample: Sample) -> Settings:
     def column(name: str) -> str:
-        return name if name in settings.sparse else _column(name, sample)
+        return name if name in settings.sparse else sample.find(name)
 
     changes: dict[str, Any] = {}
     for option in ("features", "categorical", "context", "direction", "min_change"):
@@ -141,113 +78,55 @@ def _respelled(settings: Settings, sample: Sample) -> Settings:
             changes[option] = {column(name): each for name, each in value.items()}
         elif isinstance(value, tuple):
             changes[option] = [column(name) for name in value]
-    entity, time = (name and column(name) for name in (settings.entity, settings.time))
+    entity, time = (name and sample.find(name) for name in (settings.entity, settings.time))
     return replace(settings, options=replace(settings.options, **changes), entity=entity, time=time)
 
 
-def _column(name: str, sample: Sample) -> str:
-    if name in sample.columns:
-        return name
-    alike = [column for column in sample.columns if _folded(column) == _folded(name)]
-    if len(alike) == 1:
-        return alike[0]
-    suggestion = did_you_mean(name, sample.columns)
-    if sample.is_json and not sample.whole and not suggestion:
-        return name  # it may come later
-    raise UserError(f"There is no column {name!r}. The input has {list(sample.columns)[:50]}.{suggestion}")
+def _unused(roles: Roles, columns: dict[str, Column]) -> list[Column]:
+    used = {*roles.settings.fields, roles.label, roles.time_of_day}
+    return [column for name, column in columns.items() if name not in used]
 
 
-def _folded(name: str) -> str:
-    return normalize("NFKC", name).strip().casefold()
+def _choose_time(roles: Roles, columns: dict[str, Column], may_guess: bool) -> None:
+    named, unused = roles.settings.time, _unused(roles, columns)
+    candidates, clocks = [], {}
+    for column in [columns[named]] if named in columns else unused if may_guess and not named else []:
+        if clock := guesses.guess_time_of_day(column, unused):
+            clocks[column.name] = clock.name
+            column = replace(column, cells=with_time_of_day(column.cells, clock.cells))
+        candidates.append(column)
+    if time := (candidates[0] if named in columns else guesses.guess_time(candidates)):
+        roles.settings = replace(roles.settings, time=time.name)
+        roles.time_formats, roles.time_of_day = time.time_formats, clocks.get(time.name)
+        roles.newest_first = guesses.is_falling(time.times)
+        if not named:
+            roles.guessed.add(time.name)
+    elif roles.settings.options.season and not named:
+        raise UserError("A season needs each row's time, and no column holds one. Name it with --time.")
 
 
-def _named(pattern: str, name: str) -> bool:
-    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
-    return re.fullmatch(pattern, words) is not None
+def _choose_features(roles: Roles, columns: dict[str, Column], whole: bool) -> None:
+    options = roles.settings.options
+    if options.features:
+        roles.left_out = {column.name: "not among the features given" for column in _unused(roles, columns)}
+        return
+    reasons = {column.name: guesses.why_left_out(column, whole) for column in _unused(roles, columns)}
+    roles.left_out = {name: reason for name, reason in reasons.items() if reason}
+    features = [name for name, reason in reasons.items() if not reason]
+    if not features:
+        found = "".join(f" {name!r}: {reason}." for name, reason in list(roles.left_out.items())[:20])
+        raise UserError(f"No column can be a feature.{found} Name some with --features.")
+    roles.settings = replace(roles.settings, options=replace(options, features=features))
 
 
-def _numbers(cells: pl.Series, decimal: str, sample: Sample) -> pl.Series | None:
-    """The column's numbers, if they are at least half of its values."""
-    if sample.is_json:
-        numbers = cells.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-        odd = numbers.is_null() & ~cells.str.to_lowercase().is_in(MISSING)
-    elif cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Boolean, pl.Duration):
-        numbers, odd = read_numbers(cells, decimal)
-    else:
-        return None
-    numbers = numbers.drop_nulls().drop_nans()
-    return numbers if len(numbers) >= max(odd.sum(), 1) else None
-
-
-def _is_dates(cells: pl.Series) -> bool:
-    if cells.dtype == pl.String:
-        return cells.str.contains(DATE).sum() > cells.count() / 2
-    return cells.dtype in (pl.Datetime, pl.Date)
-
-
-def _guess_time(
-    free: dict[str, pl.Series], numbers: dict[str, pl.Series | None], is_json: bool
-) -> str | None:
-    dates = [name for name, cells in free.items() if _is_dates(cells) and (not is_json or _is_iso(cells))]
-    named = [name for name in free if _named(_TIME_NAME, name)]
-    for name in named:
-        if name in dates or ((values := numbers[name]) is not None and _is_clock(values)):
-            return name
-    return dates[0] if len(dates) == 1 else None
-
-
-def _is_clock(values: pl.Series) -> bool:
-    """Epochs, or numbers that count up; not durations that happen to be called "time"."""
-    steps = values.diff()
-    return (values > 1e9).all() or (steps < 0).sum() < (steps > 0).sum() / 20
-
-
-def _guess_entity(free: dict[str, pl.Series], numbers: dict[str, pl.Series | None]) -> str | None:
-    """The only column that is named like an entity, is always filled in, and repeats."""
-    named = [
-        name for name in free if _named(_ENTITY_TEXT_NAME if numbers[name] is None else _ENTITY_NAME, name)
-    ]
-    if len(named) != 1 or free[named[0]].dtype.is_nested():
-        return None
-    names, values = as_text(free[named[0]]), numbers[named[0]]
-    repeats = names.n_unique() <= len(names) / _EVENTS_PER_ENTITY and names.count() >= 0.99 * len(names)
-    return named[0] if repeats and (values is None or _is_whole(values)) else None
-
-
-def _is_whole(values: pl.Series) -> bool:
-    return (values == values.round()).all()
-
-
-def _why_not(cells: pl.Series, values: pl.Series | None, sample: Sample) -> str | None:
-    name, few = cells.name, cells.n_unique() <= MAX_LEVELS
-    if _named(_LABEL_NAME, name) and few and (values is None or _is_whole(values)):
-        return "a label, by its name (--label compares the verdicts with it)"
-    if values is not None:
-        if _named(_BINARY_LABEL_NAME, name) and values.is_in([0.0, 1.0]).all():
-            return "a label, by its name (--label compares the verdicts with it)"
-        if _named(_ENTITY_NAME, name) and _is_whole(values):
-            return "an id, by its name (--entity keeps a model for each)"
-        return why_not_feature(name, values.to_list())
-    if _is_dates(cells):
-        return "a time that is not in ISO 8601" if sample.is_json and not _is_iso(cells) else "a time"
-    if not (example := _example(cells)):
-        return (
-            "empty"
-            if sample.whole
-            else f"empty in the first {len(cells):,} rows (--features takes it even so)"
+def _check_numbers(column: Column, decimal: str | None) -> None:
+    if column.numbers is None and column.example:
+        raise UserError(
+            f"Column {column.name!r} holds text such as {column.example}, not numbers. "
+            "Leave it out, or list it under events.categorical."
         )
-    if cells.dtype != pl.String:
-        return f"of type {cells.dtype}"
-    return f"text, such as {example}" + (" (it could be --entity, or categorical)" if few else "")
-
-
-def _is_iso(cells: pl.Series) -> bool:
-    return bool(np.isfinite(read_times(cells.drop_nulls()[:100], [ISO], "UTC", ".")).any())
-
-
-def _example(cells: pl.Series) -> str | None:
-    values = filled(cells)
-    return repr(str(values[0])[:40]) if len(values) else None
+    if decimal is None:
+        raise doubtful_decimal(column.cells)
 
 
 def _check_labels(cells: pl.Series) -> None:

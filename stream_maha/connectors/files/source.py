@@ -14,7 +14,8 @@ from stream_maha.connectors.files.cells import Batch, CellReader
 from stream_maha.connectors.files.json_lines import JsonLines, JsonReader
 from stream_maha.connectors.files.layout import UNNAMED
 from stream_maha.connectors.files.numbers import filled
-from stream_maha.connectors.files.roles import Hints, Sample, choose_roles
+from stream_maha.connectors.files.roles import Hints, choose_roles
+from stream_maha.connectors.files.sample import Sample
 from stream_maha.connectors.files.stream import Stream
 from stream_maha.connectors.files.tables import ParquetTable, TextTable
 from stream_maha.errors import UserError

@@ -133,7 +133,7 @@ class Stream:
         names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
         if len(names) != 1:
             raise UserError(
-                f"{self.name} is a workbook or an archive of {len(names)} files. Save one table from it as CSV."
+                f"{self.name} is a workbook or an archive of {len(names)} files. Save one table as CSV."
             )
         return archive.open(names[0])
 
@@ -148,7 +148,7 @@ class Stream:
 
 
 def _as_they_arrive(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Joins the small reads of a busy pipe, and never waits for more when there is something to hand on."""
+    """Joins the small reads of a busy pipe, and never waits when there is something to hand on."""
     queue: Queue[bytes | Exception | None] = Queue(maxsize=32)
 
     def pump() -> None:

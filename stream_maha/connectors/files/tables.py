@@ -7,13 +7,14 @@ import polars as pl
 
 from stream_maha.connectors.files.delimited import Broken, Delimited
 from stream_maha.connectors.files.layout import find_layout
-from stream_maha.connectors.files.roles import Sample
+from stream_maha.connectors.files.sample import Sample
 from stream_maha.connectors.files.stream import Stream
 from stream_maha.errors import UserError
 
 SAMPLE_ROWS = 10_000
 _SAMPLE_CELLS = 200_000
 _BATCH_CELLS = 500_000
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 
 Frames = Iterator[tuple[pl.DataFrame, Broken]]
 
@@ -32,7 +33,15 @@ class TextTable:
         self.sample = Sample(frame.to_dict(), whole and not rest, delimiter=self._layout.delimiter)
 
     def frames(self, floats: Collection[str] = ()) -> Frames:
-        return Delimited(self._layout, floats).frames(chain([self._start], self._blocks))
+        first_column = self._layout.names[0]
+        usual = self.sample.columns[first_column].str.contains(_TOTAL).sum() > 1  # then it is just a name
+        for frame, broken in Delimited(self._layout, floats).frames(chain([self._start], self._blocks)):
+            if not usual and frame[first_column].tail(1).cast(pl.String).str.contains(_TOTAL).any():
+                rows = frame.height + len(broken)
+                last = next(row for row in reversed(range(rows)) if row not in broken)
+                yield frame[:-1], broken | {last: "It is a row of totals."}
+            else:
+                yield frame, broken
 
 
 class ParquetTable:

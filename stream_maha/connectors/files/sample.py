@@ -1,0 +1,98 @@
+"""The first values of each column, and what can be told from them."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from unicodedata import normalize
+
+import numpy as np
+import polars as pl
+
+from stream_maha.connectors.files.dates import DATE, ISO, read_times, time_formats
+from stream_maha.connectors.files.numbers import MISSING, filled, read_numbers
+from stream_maha.errors import UserError, did_you_mean
+
+
+@dataclass
+class Sample:
+    columns: dict[str, pl.Series]
+    whole: bool  # there is no more input than this
+    is_json: bool = False  # then numbers and times have only the spellings that the daemon reads
+    delimiter: str | None = None
+
+    def find(self, name: str) -> str:
+        """The column that the user means by `name`, whatever its letter case."""
+        if name in self.columns:
+            return name
+        alike = [column for column in self.columns if _folded(column) == _folded(name)]
+        if len(alike) == 1:
+            return alike[0]
+        suggestion = did_you_mean(name, self.columns)
+        if self.is_json and not self.whole and not suggestion:
+            return name  # it may come later
+        raise UserError(f"There is no column {name!r}. The input has {list(self.columns)[:50]}.{suggestion}")
+
+
+@dataclass
+class Column:
+    """One column of a sample."""
+
+    cells: pl.Series
+    decimal: str
+    time_format: str | None
+    is_json: bool
+
+    @property
+    def name(self) -> str:
+        return self.cells.name
+
+    def is_called(self, pattern: str) -> bool:
+        """`pattern` is matched against the name in snake case."""
+        words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", self.name).strip("_").lower()
+        return re.fullmatch(pattern, words) is not None
+
+    @cached_property
+    def numbers(self) -> pl.Series | None:
+        """The column's numbers, if they are at least half of its values."""
+        cells = self.cells
+        if self.is_json:
+            numbers = cells.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+            odd = numbers.is_null() & ~cells.str.to_lowercase().is_in(MISSING)
+        elif cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Boolean, pl.Duration):
+            numbers, odd = read_numbers(cells, self.decimal)
+        else:
+            return None
+        numbers = numbers.drop_nulls().drop_nans()
+        return numbers if len(numbers) >= max(odd.sum(), 1) else None
+
+    @property
+    def has_fractions(self) -> bool:
+        return self.numbers is not None and (self.numbers != self.numbers.round()).any()
+
+    @property
+    def has_dates(self) -> bool:
+        return self.cells.dtype in (pl.Datetime, pl.Date) or self.mostly_matches(DATE)
+
+    def mostly_matches(self, pattern: str) -> bool:
+        text = self.cells.dtype == pl.String and self.numbers is None
+        return text and self.cells.str.contains(pattern).sum() > filled(self.cells).count() / 2
+
+    @property
+    def example(self) -> str | None:
+        """The first value, quoted. None if the column is empty."""
+        values = filled(self.cells)
+        return repr(str(values[0])[:40]) if len(values) else None
+
+    @cached_property
+    def time_formats(self) -> list[str]:
+        return [ISO] if self.is_json else [self.time_format] if self.time_format else time_formats(self.cells)
+
+    @cached_property
+    def times(self) -> pl.Series:
+        """Those of some first cells that can be read as times."""
+        seconds = read_times(filled(self.cells)[:200], self.time_formats, "UTC", self.decimal)
+        return pl.Series(seconds[np.isfinite(seconds)])
+
+
+def _folded(name: str) -> str:
+    return normalize("NFKC", name).strip().casefold()
