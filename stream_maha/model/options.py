@@ -13,7 +13,7 @@ from stream_maha.errors import UserError, did_you_mean
 
 DEFAULT_HALF_LIFE = 2000
 MAX_COLUMNS = 1024
-MAX_LEVELS = 16
+MAX_LEVELS = 32
 DIRECTIONS = {"both": 0, "up": 1, "down": -1}
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 
