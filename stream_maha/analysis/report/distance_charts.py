@@ -1,5 +1,7 @@
 """The charts of the whole stream: distance over time, and its histogram."""
 
+from typing import Any
+
 import numpy as np
 import plotly.graph_objects as go
 
@@ -7,15 +9,10 @@ from stream_maha.analysis.distances import EDGES, Distances
 from stream_maha.analysis.report import style, timeline
 from stream_maha.analysis.report.recording import Recording
 from stream_maha.analysis.wording import number
+from stream_maha.model.arrays import Floats
 
 _SHADED_INCIDENTS = 60
 _BINS = 70
-_DISTANCE_AXIS = {
-    "type": "log",
-    "title": "squared distance",
-    "exponentformat": "power",
-    "minorloglabels": "complete",
-}
 
 
 def over_time(recording: Recording) -> go.Figure:
@@ -26,7 +23,10 @@ def over_time(recording: Recording) -> go.Figure:
     figure = style.figure(
         400,
         xaxis={**style.place_axis(timed), "anchor": "y2" if recording.has_labels else "y"},
-        yaxis={**_DISTANCE_AXIS, "domain": [0.08 * recording.has_labels, 1]},
+        yaxis={
+            **_distance_axis(steps[[timeline.DISTANCE, timeline.CUTOFF]]),
+            "domain": [0.08 * recording.has_labels, 1],
+        },
     )
 
     def line(name: str, values: object, **look: object) -> None:
@@ -61,6 +61,12 @@ def over_time(recording: Recording) -> go.Figure:
     return figure
 
 
+def _distance_axis(values: Floats) -> dict[str, Any]:
+    decades = np.log10(values.max() / values.min())
+    step = "D2" if decades < 2.5 else int(decades // 12) + 1
+    return {"type": "log", "title": "squared distance", "tickformat": ",~g", "dtick": step}
+
+
 def _add_incidents(figure: go.Figure, recording: Recording) -> None:
     peaks = recording.episodes.peaks()
     figure.add_scatter(
@@ -88,7 +94,7 @@ def histogram(distances: Distances, has_labels: bool) -> go.Figure:
     edges = np.unique(EDGES.take(EDGES.searchsorted(np.geomspace(low, high, _BINS)), mode="clip"))
     names = ("labelled normal", "labelled anomalous") if has_labels else ("not flagged", "flagged")
     colours = (style.NORMAL, style.LABELLED if has_labels else style.FLAGGED)
-    figure = style.figure(340, xaxis=_DISTANCE_AXIS)
+    figure = style.figure(340, xaxis=_distance_axis(edges))
     tallest = 1
     for rows, name, colour in zip((normal, anomalous), names, colours, strict=True):
         counts = -np.diff([rows.count, *rows.above(edges[1:-1]), 0])
@@ -98,12 +104,11 @@ def histogram(distances: Distances, has_labels: bool) -> go.Figure:
             mode="lines", fill="tozeroy", line={"color": colour, "width": 1},
             hovertemplate="%{customdata:,} rows near %{x:,.3~g}",
         )  # fmt: skip
-    expected = -np.diff(distances.chi_square_above(edges)) * (
-        normal.count if has_labels else distances.scored
-    )
+    even = np.geomspace(low, high, _BINS)
+    expected = -np.diff(distances.chi_square_above(even)) * (normal.count if has_labels else distances.scored)
     freedom = f"{distances.usual_dof} degree{'s' * (distances.usual_dof > 1)} of freedom"
     figure.add_scatter(
-        x=np.sqrt(edges[1:] * edges[:-1]), y=expected.clip(1e-3), name=f"chi-square, {freedom}",
+        x=np.sqrt(even[1:] * even[:-1]), y=expected.clip(1e-3), name=f"chi-square, {freedom}",
         mode="lines", line={"color": style.INK, "width": 1.5}, hovertemplate="%{y:,.1f} rows expected",
     )  # fmt: skip
     top = 2 * max(tallest, expected.max(initial=0))

@@ -54,14 +54,18 @@ def render(recording: Recording, title: str) -> str:
 def _scene_charts(scene: Scene, recording: Recording) -> dict[str, Any]:
     names, pairs = recording.settings.options.judged, scene_charts.telling_pairs(scene)
     features = list(dict.fromkeys(feature for pair in pairs for feature in pair)) or range(len(names))
-    return {
+    charts: dict[str, Any] = {
         "features": [
             scene_charts.feature_over_time(scene, feature, names[feature], recording.timed)
             for feature in features[:3]
         ],
         "pairs": [scene_charts.scatter(scene, pair, names) for pair in pairs],
-        "views": scene_charts.three_views(scene, pairs[0], names) if pairs else [],
     }
+    if pairs:
+        pair = scene_charts.most_correlated(scene, pairs)
+        charts["views"] = scene_charts.three_views(scene, pair, names)
+        charts["standardised"] = (scene_charts.pca_units(scene, pair) != 1).any()
+    return charts
 
 
 def _actual_and_expected(cause: Cause) -> tuple[str, ...]:

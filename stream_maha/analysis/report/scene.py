@@ -41,6 +41,11 @@ class Scene:
     model: Learned  # just before it
     relearned: int | None  # from this many of the entity's events, if they were not all it had had
 
+    @property
+    def root(self) -> Floats:
+        cov = self.model.covariance
+        return np.linalg.cholesky(cov + np.diag(cov.diagonal() * 1e-10 + 1e-12))
+
 
 class SceneFinder:
     """The run's own models have moved on by the end of a batch, so the one that is shown is learned again."""

@@ -1,8 +1,7 @@
 """The charts of one model at one moment: its features, their pairs, and the transform."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from itertools import product
 
 import numpy as np
 import plotly.graph_objects as go
@@ -18,41 +17,45 @@ _REACH = 6  # times the ellipse's size; a point beyond it is drawn at the edge
 _ANGLES = np.linspace(0, 2 * np.pi, 121)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _EIGEN = "#0b7a63"
+_FLAGGED = {"color": style.FLAGGED, "size": 5, "opacity": 0.7}
+_FOCUS = {"color": style.FLAGGED, "size": 12, "symbol": "diamond", "line": {"color": style.INK, "width": 1.5}}
+_FAR_HOVER = "%{customdata[0]:,.6~g}; %{customdata[1]:,.6~g}<extra></extra>"
 
 Pair = tuple[int, int]
 
 
 def telling_pairs(scene: Scene) -> list[Pair]:
-    """The pairs in which the most extreme event, and the flagged ones around it, stand out most."""
-    spread = np.sqrt(scene.model.covariance.diagonal())
-    spread = np.maximum(spread, 1e-6 * np.abs(scene.model.mean)).clip(1e-12)
-    # Short of 1, so that two copies of one feature do not outrank everything by their rounding errors.
-    correlation = (scene.model.covariance / np.outer(spread, spread)).clip(-0.9999, 0.9999)
-    flagged = np.flatnonzero(scene.flagged)
-    others = flagged[:: len(flagged) // 20 + 1]
-    scores = np.zeros_like(correlation)
-    for row in [*others, *[scene.focus] * max(len(others), 1)]:
-        z = ((scene.values[row] - scene.model.mean) / spread).clip(-1e50, 1e50)
-        distances = z[:, None] ** 2 + (z - correlation * z[:, None]) ** 2 / (1 - correlation**2)
-        scores += np.nan_to_num(np.log1p(distances))
-    pairs: list[Pair] = []
-    used: Counter[int] = Counter()
+    """First the pair that best shows the most extreme event; then those that show flagged rows it does not."""
+    correlation, spread = _correlation(scene)
     firsts, seconds = np.triu_indices(len(spread), 1)
-    for rank in np.argsort(-scores[firsts, seconds], kind="stable"):
-        pair = int(firsts[rank]), int(seconds[rank])
-        if max(used[pair[0]], used[pair[1]]) < 2 and np.isfinite(scene.values[:, pair]).all(axis=1).any():
-            pairs.append(pair)
-            used.update(pair)
-        if len(pairs) == _CHARTS:
-            break
+    # Short of 1, so that two copies of one feature do not outrank everything by their rounding errors.
+    links = correlation[firsts, seconds].clip(-0.9999, 0.9999)
+    flagged = np.flatnonzero(scene.flagged)
+    z = ((scene.values[[scene.focus, *flagged[:: len(flagged) // 20 + 1]]] - scene.model.mean) / spread).clip(
+        -1e9, 1e9
+    )
+    distances = z[:, firsts] ** 2 + (z[:, seconds] - links * z[:, firsts]) ** 2 / (1 - links**2)
+    shown = np.log1p(np.nan_to_num(distances / scene.cutoff).clip(max=10))
+    shown[0] *= len(shown)
+    present = np.isfinite(scene.values).astype(np.float64)
+    left = (present.T @ present)[firsts, seconds] > 0
+    best, pairs = np.zeros((len(shown), 1)), []
+    while left.any() and len(pairs) < _CHARTS:
+        gains = (shown - best).clip(0).mean(axis=0) + 0.1 * shown.mean(axis=0) + 0.2 * np.abs(links)
+        pick = np.where(left, gains, -1).argmax()
+        pairs.append((int(firsts[pick]), int(seconds[pick])))
+        left[pick], best = False, np.maximum(best, shown[:, [pick]])
     return pairs
+
+
+def most_correlated(scene: Scene, pairs: list[Pair]) -> Pair:
+    correlation = np.abs(_correlation(scene)[0])
+    return max(pairs, key=lambda pair: correlation[pair] % 0.9999)  # a mere line shows nothing
 
 
 def boundary(scene: Scene, pair: Pair) -> tuple[Whitening, Floats]:
     """The pair's transform, and the circle at the cutoff taken back through it."""
-    cov = scene.model.covariance
-    root = np.linalg.cholesky(cov + np.diag(cov.diagonal() * 1e-10 + 1e-18))
-    whitening = Whitening(scene.model.mean[list(pair)], root[list(pair)])
+    whitening = Whitening(scene.model.mean[list(pair)], scene.root[list(pair)])
     return whitening, whitening.inverse_transform(np.sqrt(scene.cutoff) * _CIRCLE)
 
 
@@ -71,87 +74,103 @@ def feature_over_time(scene: Scene, feature: int, name: str, timed: bool) -> go.
 
 
 def scatter(scene: Scene, pair: Pair, names: Sequence[str]) -> go.Figure:
-    return _plane(scene, scene.values[:, pair], boundary(scene, pair)[1], [names[each] for each in pair])
+    whitening, ellipse = boundary(scene, pair)
+    points = scene.values[:, pair]
+    # A feature that never varied has no scale of its own, so whatever it jumps to stays in view.
+    varied = scene.model.covariance.diagonal()[list(pair)] > 0
+    reach = np.where(varied, _REACH * np.ptp(ellipse, axis=0) / 2, np.inf)
+    figure = _plane(scene, points, ellipse, whitening.mean, reach, [names[each] for each in pair])
+    if (np.abs(points[scene.focus] - whitening.mean) > reach).any():
+        text = f"◇ is at ({'; '.join(map(number, points[scene.focus]))})"
+        corner = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "yanchor": "bottom"}
+        figure.add_annotation(text=text, showarrow=False, font_color=style.FLAGGED, **corner)
+    return figure
+
+
+def pca_units(scene: Scene, pair: Pair) -> Floats:
+    """Features of very different spread are standardised first, or PCA would only tell which is larger."""
+    spread = _correlation(scene)[1][list(pair)]
+    return spread if spread.max() > 3 * spread.min() else np.ones(2)
 
 
 def three_views(scene: Scene, pair: Pair, names: Sequence[str]) -> list[go.Figure]:
-    """As it is, after PCA and after the Mahalanobis transform."""
+    """As it is, after PCA and after the Mahalanobis transform; each to scale, so that angles are true."""
     whitening, ellipse = boundary(scene, pair)
-    mean, features = whitening.mean, [names[each] for each in pair]
+    mean, features, units = whitening.mean, [names[each] for each in pair], pca_units(scene, pair)
     root = whitening.inverse_transform(np.eye(2)) - mean  # rootᵀ·root is the covariance
-    _, deviations, eigenvectors = np.linalg.svd(root)
-    eigenvectors *= np.where(eigenvectors[0, 0] < 0, -1, 1)
-    eigenvectors[1] = -eigenvectors[0, 1], eigenvectors[0, 0]  # a rotation, never a reflection
+    _, deviations, vectors = np.linalg.svd(root / units)
+    cosine, sine = vectors[0] * (-1 if vectors[0, 0] < 0 else 1)
+    eigenvectors = np.array([[cosine, sine], [-sine, cosine]])
     # Each arrow runs from the mean to the ellipse.
     axes = np.diag(1 / np.linalg.norm(whitening.factor, axis=1))
-    tips = np.sqrt(scene.cutoff) * np.vstack([axes, deviations[:, None] * eigenvectors])
+    tips = np.sqrt(scene.cutoff) * np.vstack([axes, deviations[:, None] * eigenvectors * units])
     arrows = list(zip([*features, "PC1", "PC2"], [style.INK] * 2 + [_EIGEN] * 2, strict=True))
-    to_scale = deviations[0] < 12 * deviations[1]
     views = (
-        (np.eye(2), mean, features, to_scale),
-        (eigenvectors.T, np.zeros(2), ["PC1", "PC2"], to_scale),
-        (whitening.factor, np.zeros(2), [f"{name}, transformed" for name in features], True),
+        (np.eye(2), mean, units, features),
+        ((eigenvectors / units).T, np.zeros(2), np.ones(2), ["PC1", "PC2"]),
+        (whitening.factor, np.zeros(2), np.ones(2), [f"{name}, transformed" for name in features]),
     )
     figures = []
-    for matrix, centre, titles, same_scale in views:
+    for matrix, centre, unit, titles in views:
         points, outline = ((rows - mean) @ matrix + centre for rows in (scene.values[:, pair], ellipse))
-        figure = _plane(scene, points, outline, titles, reach=1.6)
-        if same_scale:
-            figure.update_yaxes(scaleanchor="x")
+        reach = 1.4 * (np.abs(outline - centre) / unit).max() * unit
+        figure = _plane(scene, points, outline, centre, reach, titles)
+        low, high = centre - 1.05 * reach, centre + 1.05 * reach
+        figure.update_xaxes(range=[low[0], high[0]])
+        figure.update_yaxes(range=[low[1], high[1]], scaleanchor="x", scaleratio=unit[0] / unit[1])
         for (name, colour), tip in zip(arrows, tips @ matrix, strict=True):
-            _add_arrow(figure, centre, tip, name, colour)
+            _add_arrow(figure, centre, centre + tip, name, colour)
         figures.append(figure)
     return figures
 
 
-_FLAGGED = {"color": style.FLAGGED, "size": 5, "opacity": 0.8}
-_FOCUS = {"color": style.FLAGGED, "size": 12, "symbol": "diamond", "line": {"color": style.INK, "width": 1}}
+def _correlation(scene: Scene) -> tuple[Floats, Floats]:
+    """And the standard deviations, which are never 0."""
+    covariance = scene.root @ scene.root.T
+    spread = np.sqrt(covariance.diagonal())
+    return covariance / np.outer(spread, spread), spread
 
 
 def _plane(
-    scene: Scene, points: Floats, ellipse: Floats, titles: Sequence[str], reach: float = _REACH
+    scene: Scene, points: Floats, ellipse: Floats, centre: Floats, reach: Floats, titles: Sequence[str]
 ) -> go.Figure:
-    centre, half = (ellipse.max(axis=0) + ellipse.min(axis=0)) / 2, np.ptp(ellipse, axis=0) / 2
-    constant = half <= 1e-4 * np.abs(centre) * (np.nanmedian(np.abs(points - centre), axis=0) <= 1e-3 * half)
-    beyond = (np.abs(points - centre) / np.where(constant, np.inf, reach * half)).max(axis=1).clip(1)
+    """A point that is more than `reach` from the centre is drawn hollow, at that limit."""
+    beyond = (np.abs(points - centre) / reach).max(axis=1).clip(1)
     shown = centre + (points - centre) / beyond[:, None]
-    figure = style.figure(340, showlegend=False, margin_t=12)
-    figure.update_layout(xaxis_title=style.plain(titles[0]), yaxis_title=style.plain(titles[1]))
+    figure = style.figure(340, showlegend=False, margin_t=22)
     rows = np.arange(len(points))
-    layers: list[tuple[Any, dict[str, Any]]] = [
-        (~scene.flagged & (rows < scene.focus), {"color": style.NORMAL, "size": 4, "opacity": 0.45}),
+    usual = {"color": style.NORMAL, "size": 4, "opacity": 0.45}
+    layers = (
+        (~scene.flagged & (rows < scene.focus), usual),
         (scene.flagged, _FLAGGED),
         (rows == scene.focus, _FOCUS),
-    ]
-    for chosen, marker in layers:
-        for far in (False, True):
-            at = chosen & np.isfinite(beyond) & ((beyond > 1) == far)
-            symbol = marker.get("symbol", "circle") + "-open" * far
-            figure.add_scatter(
-                x=shown[at, 0], y=shown[at, 1], customdata=points[at], mode="markers",
-                marker={**marker, "symbol": symbol},
-                hovertemplate="%{customdata[0]:,.6~g}, %{customdata[1]:,.6~g}<extra></extra>",
-            )  # fmt: skip
+    )
+    for (chosen, marker), far in product(layers, (False, True)):
+        at = chosen & np.isfinite(beyond) & ((beyond > 1) == far)
+        figure.add_scatter(
+            x=shown[at, 0],
+            y=shown[at, 1],
+            customdata=points[at] if far else None,
+            mode="markers",
+            marker={**marker, "symbol": f"{marker.get('symbol', 'circle')}{'-open' * far}"},
+            hovertemplate=_FAR_HOVER if far else "%{x:,.6~g}; %{y:,.6~g}<extra></extra>",
+        )
     line = {"color": style.CUTOFF, "width": 2}
     figure.add_scatter(
         x=ellipse[:, 0], y=ellipse[:, 1], name="boundary", mode="lines", line=line, hoverinfo="skip"
     )
-    if beyond[scene.focus] > 1:
-        (x, y), text = shown[scene.focus], ", ".join(map(number, points[scene.focus]))
-        side = "right" if x > centre[0] else "left"
-        figure.add_annotation(
-            x=x, y=y, text=f"far off, at ({text})", showarrow=False, xanchor=side, yshift=16
-        )
-    return figure
+    # Plotly leaves room around markers but not around lines.
+    figure.add_scatter(x=ellipse[::4, 0], y=ellipse[::4, 1], mode="markers", opacity=0, hoverinfo="skip")
+    return figure.update_layout(xaxis_title=style.plain(titles[0]), yaxis_title=style.plain(titles[1]))
 
 
-def _add_arrow(figure: go.Figure, centre: Floats, tip: Floats, name: str, colour: str) -> None:
-    x, y = centre + tip
-    arrow = {"ax": centre[0], "ay": centre[1], "axref": "x", "ayref": "y", "arrowcolor": colour}
-    figure.add_annotation(x=x, y=y, text="", arrowhead=2, arrowwidth=1.6, **arrow)
+def _add_arrow(figure: go.Figure, start: Floats, tip: Floats, name: str, colour: str) -> None:
+    arrow = {"ax": start[0], "ay": start[1], "axref": "x", "ayref": "y", "arrowcolor": colour}
+    figure.add_annotation(x=tip[0], y=tip[1], text="", arrowhead=2, arrowwidth=1.6, **arrow)
     # An eigenvector may lie along an axis, so their names go on different sides of the tip.
-    figure.add_annotation(
-        x=x, y=y, text=style.plain(name, 18), showarrow=False, font_color=colour, borderpad=1,
-        bgcolor="rgba(255,255,255,0.75)", yshift=11 if colour == style.INK else -11,
-        xanchor="left" if tip[0] >= 0 else "right",
-    )  # fmt: skip
+    label = {
+        "font_color": colour,
+        "bgcolor": "rgba(255,255,255,0.8)",
+        "yshift": 12 if colour == style.INK else -12,
+    }
+    figure.add_annotation(x=tip[0], y=tip[1], text=style.plain(name, 18), showarrow=False, **label)

@@ -1,0 +1,157 @@
+"""What `calibrate` says."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+import numpy as np
+import yaml
+
+from stream_maha.analysis.distances import EDGES, Histogram
+from stream_maha.analysis.trial import Trial
+from stream_maha.analysis.wording import count, number, percent
+from stream_maha.model.options import Options, duration_seconds
+from stream_maha.pipeline.settings import Settings
+
+_SHARES = (0.1, 0.03, 0.01, 0.003, 0.001, 0.0003, 0.0001)
+
+
+def explain(study: Trial, check: Trial, alpha: float) -> str:
+    scored = f"Scored {study.distances.scored:,} of {count(study.rows, 'row')}, each before it was learned."
+    if study.rejects:
+        scored += f" {count(study.rejects, 'more row')} could not be read; `replay` says why."
+    if unscored := study.evaluation.labelled - study.distances.anomalous.count:
+        scored += f" {count(unscored, 'labelled row')} came in warm-up or had no values."
+    parts = _comparison(study, check, alpha) if study.distances.anomalous.count else _fit(study, alpha)
+    return "\n\n".join(part if "\n" in part else textwrap.fill(part, 100) for part in [scored, *parts])
+
+
+def config_lines(settings: Settings, cutoff: str | float) -> str:
+    """Both sections whole, since a cutoff holds only for the fields and options that it was measured with."""
+    options = _changed(settings.options, Options())
+    if "season" in options:
+        options["season"] = [
+            each if isinstance(each, str) else duration_seconds("season", each) for each in options["season"]
+        ]
+    events = {role: options.pop(role) for role in ("features", "categorical", "context") if role in options}
+    events |= _changed(settings, Settings(Options()), skip=("options", "rules"))
+    detector = {**options, "alpha": settings.options.alpha, "cutoff": cutoff}
+    sections = msgspec.to_builtins({"events": events, "detector": detector}, enc_hook=np.generic.item)
+    return "# Paste into the config, in place of any sections of these names:\n" + yaml.dump(
+        sections, Dumper=_Dumper, sort_keys=False, allow_unicode=True
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
+        return super().represent_sequence(tag, sequence, flow_style=True)
+
+
+def _changed(chosen: Any, default: Any, skip: Sequence[str] = ()) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in asdict(chosen).items()
+        if key not in skip and value != getattr(default, key)
+    }
+
+
+def _comparison(study: Trial, check: Trial, alpha: float) -> list[str]:
+    normal, anomalous, cutoff = study.distances.normal, study.distances.anomalous, float(check.cutoff)
+    parts = [
+        "The models learned the normal rows only. Squared distances:",
+        _table(
+            ("", "rows", "least", "median", "99%", "greatest"),
+            [("normal", *_spread(normal)), ("anomalous", *_spread(anomalous))],
+        ),
+    ]
+    if study.gap:
+        low, high = map(number, study.gap)
+        parts += [f"The two are apart, from {low} to {high}. Proposed: cutoff {number(cutoff)}, in that gap."]
+    else:
+        shares = [share for share in _SHARES if share * normal.count >= 1]
+        cutoffs = np.unique([*map(normal.cutoff_for, [*shares, alpha, 0]), cutoff])
+        rows = [
+            (
+                number(each),
+                *_of(alarms, normal),
+                *_of(anomalous.count - caught, anomalous),
+                "proposed" * (each == cutoff),
+            )
+            for each, alarms, caught in zip(
+                cutoffs.tolist(), normal.above(cutoffs), anomalous.above(cutoffs), strict=True
+            )
+        ]
+        parts += [
+            "The two overlap, so a cutoff trades false alarms against misses:",
+            _table(("cutoff", "false alarms", "", "misses", "", ""), rows),
+            f"Proposed: cutoff {number(cutoff)}, for at most {percent(alpha)} false alarms (alpha).",
+        ]
+        if cutoff != (studied := normal.cutoff_for(alpha)):
+            parts[-1] += (
+                f" It is not {number(studied)}, which gave more once anomalous rows were learned too."
+            )
+        if alpha * normal.count < 5:
+            parts[-1] += f" {count(normal.count, 'normal row')} are too few to pin that rate down."
+    figures = ", ".join(f"{name} {figure}" for name, figure in check.evaluation.summary())
+    return [
+        *parts,
+        f"Run again with it and without the labels' help, as the daemon will: {figures}. {_alerts(check)}",
+    ]
+
+
+def _fit(study: Trial, alpha: float) -> list[str]:
+    distances, seen = study.distances, study.distances.normal
+    shares = sorted({0.5, 0.1, 0.01, 0.001, alpha}, reverse=True)
+    cutoffs = EDGES[np.abs(np.subtract.outer(shares, distances.chi_square_above(EDGES))).argmin(axis=1)]
+    expected, passed = distances.chi_square_above(cutoffs) * seen.count, seen.above(cutoffs)
+    rows = [
+        (number(cutoff), percent(share), percent(rows / seen.count), number(_rate(rows, study)))
+        for cutoff, share, rows in zip(cutoffs, shares, passed, strict=True)
+    ]
+    # Off by more than chance explains, and by enough to matter.
+    chance, much = 3 * np.sqrt(expected) + 1, 0.1 * seen.count
+    verdict = "Chi-square fits these distances well."
+    if (passed > expected + chance + np.minimum(expected, much)).any():
+        verdict = (
+            "Chi-square does not fit: the tail is heavier, so its cutoff would flag more than it promises."
+        )
+    elif (passed < expected - chance - np.minimum(expected / 2, much)).any():
+        verdict = "Chi-square does not fit: fewer rows pass its cutoffs than it expects."
+    return [
+        ("No scored row is labelled anomalous" if study.has_labels else "There are no labels")
+        + f", so here are the distances against chi-square with {count(distances.usual_dof, 'degree')} of freedom:",
+        _table(("cutoff", "expected past it", "seen past it", f"rows {_unit(study)}"), rows),
+        verdict,
+        f"Proposed: the adaptive cutoff at alpha {percent(alpha)}, which follows each model's own tail. Here it is "
+        f"about {number(distances.usual_cutoff)}, and flags {percent(study.flagged / seen.count)} of the rows, real "
+        f"anomalies included. {_alerts(study)}",
+    ]
+
+
+def _alerts(trial: Trial) -> str:
+    basis = f"in {number(trial.days)} days" if trial.days else "and no times, which a figure for a day needs"
+    return f"Expect {number(_rate(trial.alerts, trial))} alerts {_unit(trial)} (the data has {trial.alerts:,} {basis})."
+
+
+def _rate(amount: int, trial: Trial) -> float:
+    return amount / (trial.days or trial.distances.scored / 100_000)
+
+
+def _unit(trial: Trial) -> str:
+    return "a day" if trial.days else "in 100,000 rows"
+
+
+def _spread(rows: Histogram) -> Iterable[str]:
+    middle = np.clip([rows.cutoff_for(0.5), rows.cutoff_for(0.01)], rows.smallest, rows.largest)
+    return f"{rows.count:,}", *map(number, (rows.smallest, *middle, rows.largest))
+
+
+def _of(part: int, whole: Histogram) -> tuple[str, str]:
+    return f"{part:,}", percent(part / whole.count)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) + 3 for column in zip(header, *rows, strict=True)]
+    return "\n".join("".join(map(str.rjust, row, widths)).rstrip() for row in [header, *rows])

@@ -1,0 +1,128 @@
+"""Choosing a cutoff from data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+from typing import Any
+
+from stream_maha.analysis import advice
+from stream_maha.analysis.inputs import file_batches, frame_batches
+from stream_maha.analysis.trial import Batches, Trial
+from stream_maha.connectors.files.roles import Hints
+from stream_maha.errors import UserError
+from stream_maha.pipeline.settings import Settings
+from stream_maha.service.config import load_config
+
+_RETRIES = 3
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """A proposal and its grounds. Print it for what `stream-maha calibrate` shows."""
+
+    settings: Settings
+    study: Trial  # learned the normal rows alone
+    check: Trial  # ran with the proposal and learned every row, as the daemon will
+
+    @property
+    def cutoff(self) -> str | float:
+        """For `MahalanobisDetector` or the config. It is "adaptive" if no row is known to be anomalous."""
+        return self.check.cutoff
+
+    @property
+    def gap(self) -> tuple[float, float] | None:
+        """The largest normal distance and the smallest anomalous one; None unless they are apart."""
+        return self.study.gap
+
+    @property
+    def false_alarm_rate(self) -> float | None:
+        return self.check.evaluation.false_alarm_rate
+
+    @property
+    def recall(self) -> float | None:
+        return self.check.evaluation.recall
+
+    @property
+    def alerts_per_day(self) -> float | None:
+        return self.check.alerts / self.check.days if self.check.days else None
+
+    @property
+    def config(self) -> str:
+        """The YAML to paste."""
+        return advice.config_lines(self.settings, self.cutoff)
+
+    def __repr__(self) -> str:
+        return advice.explain(self.study, self.check, self.settings.options.alpha) + "\n\n" + self.config
+
+
+def calibrate(
+    data: Any,
+    labels: Any = None,
+    *,
+    config: str | PathLike[str] | None = None,
+    entity: str | None = None,
+    time: str | None = None,
+    **options: Any,
+) -> Calibration:
+    """Propose a cutoff for a 2-D array, a pandas, polars or pyarrow frame, or the path of a file.
+
+    `labels` is a column's name or, beside an array or frame, a value for each row: 0 or False is normal.
+    `options` are those of `MahalanobisDetector`, such as `alpha`, and override the `config` file.
+
+    >>> import numpy as np
+    >>> rows, labels = np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 100 == 99
+    >>> rows[labels] += 20
+    >>> result = calibrate(rows, labels)
+    >>> result.recall, result.false_alarm_rate
+    (1.0, 0.0)
+    """
+    settings = load_config(config and fspath(config)).settings(entity=entity, time=time)
+    settings = replace(settings, options=replace(settings.options, **options))
+    hints = Hints(labels if isinstance(labels, str) else None, guess_entity=not settings.options.features)
+    if not isinstance(data, str | PathLike):
+        settings, read = frame_batches(data, None if hints.label else labels, settings, hints)
+    elif labels is None or hints.label:
+        settings, read = file_batches(fspath(data), settings, hints)
+    else:
+        raise UserError("With a file, labels is the name of one of its columns.")
+    return propose(settings, study_of(read(), settings), read)
+
+
+def study_of(batches: Batches, settings: Settings) -> Trial:
+    return Trial(batches, settings, "adaptive", normal_only=True)
+
+
+def propose(settings: Settings, study: Trial, read: Callable[[], Batches]) -> Calibration:
+    """Each call of `read` goes through the data again."""
+    normal, alpha = study.distances.normal, settings.options.alpha
+    if not normal.count:
+        raise UserError(
+            f"None of the {study.rows - study.evaluation.labelled:,} normal rows was scored, since no model "
+            "finished its warm-up. Give more rows, or fewer entities."
+        )
+    if not study.distances.anomalous.count:
+        return Calibration(settings, study, study)
+
+    def tried(cutoff: float) -> Trial:
+        return Trial(read(), settings, cutoff, normal_only=False)
+
+    # The running detector has no labels and learns a little from anomalies too, which moves its distances.
+    if gap := study.gap:
+        check = tried(_middle(*gap))
+        if check.gap and (low := max(gap[0], check.gap[0])) < (high := min(gap[1], check.gap[1])):
+            check = check if low < float(check.cutoff) < high else tried(_middle(low, high))
+        return Calibration(settings, study, check)
+    check = tried(normal.cutoff_for(alpha))
+    for _ in range(_RETRIES):
+        if check.evaluation.false_alarms > 1.2 * alpha * normal.count:
+            check = tried(check.distances.normal.cutoff_for(alpha))
+    return Calibration(settings, study, check)
+
+
+def _middle(low: float, high: float) -> float:
+    """The geometric mean in as few digits as stay in the gap; but a huge anomaly must not hide modest ones."""
+    low = max(low, min(1.0, high / 4))
+    middle = min(math.sqrt(low * high), 10 * low)
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(3, 18))
+    return next(cutoff for cutoff in rounded if low < cutoff < high or cutoff == middle)

@@ -1,0 +1,108 @@
+import numpy as np
+import polars as pl
+import pytest
+import yaml
+from scipy.spatial.distance import mahalanobis
+
+from stream_maha import MahalanobisDetector, calibrate
+from stream_maha.errors import UserError
+from tests.analysis.streams import gaussian, run, with_faults, with_times
+
+
+def pasted(tmp_path, frame, *arguments):
+    """What calibrate said, its config lines, and the replay with nothing but those."""
+    frame.write_csv(data := tmp_path / "data.csv")
+    said = run("calibrate", data, *arguments).stdout
+    (config := tmp_path / "pasted.yaml").write_text(said[said.index("# Paste") :])
+    alerts = run("replay", data, "--config", config, "--scores", tmp_path / "scores.csv").stdout
+    flagged = pl.read_csv(tmp_path / "scores.csv")["anomaly"].cast(pl.Boolean).to_numpy()
+    return " ".join(said.split()), yaml.safe_load(config.read_text()), flagged, alerts.count('"firing"')
+
+
+def test_each_row_meets_a_model_of_the_normal_rows_before_it():
+    frame = with_faults(gaussian(400), range(100, 400, 20), 15)
+    rows, labels = frame.drop("fault").to_numpy(), frame["fault"].to_numpy()
+    distances = np.zeros(len(rows))
+    for row in range(30, len(rows)):
+        before = rows[:row][~labels[:row]]
+        distances[row] = mahalanobis(rows[row], before.mean(axis=0), np.linalg.inv(np.cov(before.T))) ** 2
+    result = calibrate(rows, labels, half_life=None, robust=False, warmup=30)
+    assert result.gap == pytest.approx((distances[~labels].max(), distances[labels].min()))
+    assert result.gap[0] < result.cutoff < result.gap[1]
+
+
+def test_a_cutoff_in_the_gap_separates_them_when_pasted(tmp_path):
+    frame = with_faults(gaussian(5000), range(300, 5000, 97), 12)
+    said, config, flagged, alerts = pasted(tmp_path, frame, "--label", "fault")
+    assert "apart" in said and "precision 100.0%, recall 100.0%" in said
+    assert config["events"] == {"features": ["a", "b", "c"]}
+    assert flagged.tolist() == frame["fault"].to_list()
+    assert f"the data has {alerts} " in said
+
+
+@pytest.mark.parametrize("faults", [range(300, 20_000, 97), range(8000, 9000)], ids=["scattered", "lasting"])
+def test_with_overlap_the_pasted_cutoff_keeps_alpha(tmp_path, faults):
+    frame = with_faults(gaussian(20_000), faults, 2.5)
+    said, config, flagged, _ = pasted(tmp_path, frame, "--label", "fault", "--alpha", 0.01)
+    assert "overlap" in said and "false alarms misses" in said
+    assert config["detector"]["alpha"] == 0.01
+    assert 0.007 < flagged[~frame["fault"].to_numpy()].mean() <= 0.012
+
+
+def test_without_labels_it_tells_the_fit_and_the_alerts_a_day(tmp_path):
+    frame = with_times(with_faults(gaussian(14_401), range(1000, 14_000, 650), 40).drop("fault"))
+    said, config, _, alerts = pasted(tmp_path, frame)
+    assert config["detector"]["cutoff"] == "adaptive"
+    assert alerts == 20 and "Expect 2 alerts a day" in said
+    assert "fits these distances well" in str(calibrate(gaussian(14_000)))
+    assert "the tail is heavier" in str(calibrate(np.random.default_rng(0).standard_t(3, (14_000, 3))))
+
+
+def test_config_entity_and_time_are_honoured_and_kept(tmp_path):
+    hosts = np.arange(6000) % 2
+    frame = with_times(with_faults(gaussian(6000), range(1000, 6000, 201), 15), step=600)
+    frame = frame.with_columns(pl.col("a") + 100 * hosts, site=hosts).rename({"ts": "when", "b": "no"})
+    (given := tmp_path / "given.yaml").write_text(
+        "detector: {half_life: null, alpha: 1.0e-5, direction: {a: up}}"
+    )
+    arguments = ("--config", given, "--entity", "site", "--time", "when", "--label", "fault")
+    _, config, flagged, _ = pasted(tmp_path, frame, *arguments)
+    assert config["events"] == {"features": ["a", "no", "c"], "entity": "site", "time": "when"}
+    assert config["detector"].items() > {"half_life": None, "alpha": 1e-5, "direction": {"a": "up"}}.items()
+    assert flagged.tolist() == frame["fault"].to_list()
+
+
+def test_arrays_frames_and_files_agree(tmp_path):
+    frame = with_faults(gaussian(3000), range(300, 3000, 50), 3)
+    frame.write_parquet(path := tmp_path / "data.parquet")
+    rows, labels = frame.drop("fault").to_numpy(), frame["fault"].to_numpy()
+    results = [
+        calibrate(rows, labels.astype(int), alpha=np.float64(0.01)),
+        calibrate(frame.drop("fault").to_pandas(), frame["fault"].to_pandas(), alpha=0.01),
+        calibrate(frame.to_arrow(), "fault", alpha=0.01),
+        calibrate(path, "fault", alpha=0.01),
+    ]
+    (cutoff,) = {yaml.safe_load(result.config)["detector"]["cutoff"] for result in results}
+    flagged = MahalanobisDetector(alpha=0.01, cutoff=cutoff).process_many(rows).anomaly
+    assert results[0].recall == pytest.approx(flagged[labels].mean())
+
+
+def test_labels_that_mark_nothing_are_said_to():
+    assert "No scored row is labelled anomalous" in str(calibrate(gaussian(500), np.zeros(500)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((gaussian(5),), "None of the 5 normal rows was scored"),
+        ((gaussian(500), np.ones(500)), "None of the 0 normal rows"),
+        ((gaussian(500), [0, 1]), "one for each of the 500 rows"),
+        ((gaussian(500), "fault"), "no column 'fault'"),
+        ((np.zeros(500),), r"shape \(500,\)"),
+        (("-",), "Save it to a file"),
+        (("data.csv", [0, 1]), "name of one of its columns"),
+    ],
+)
+def test_bad_input_says_what_to_do(arguments, message):
+    with pytest.raises(UserError, match=message):
+        calibrate(*arguments)
