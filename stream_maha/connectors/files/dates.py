@@ -14,7 +14,9 @@ from stream_maha.model.times import epoch_seconds, to_seconds
 from stream_maha.pipeline.decoding import timestamps
 
 EPOCH, ISO, SERIAL = "epoch", "iso", "serial"
-DATE = r"^\s*((\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d{2,4})([^.\d]|$)|\d\d?[- ]\p{L}{3,9}[- ]\d\d|\p{L}{3,9} \d\d?,? \d{4})"
+_IN_DIGITS = r"(\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d{2,4})([^.\d]|$)"
+_WITH_MONTH_NAME = r"\d\d?[- ]\p{L}{3,9}[- ]\d\d|\p{L}{3,9} \d\d?,? \d{4}"
+DATE = rf"^\s*({_IN_DIGITS}|{_WITH_MONTH_NAME})"
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[-+.:\dZ]*$"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[012])[0-3]\d(T?\d{6}|\d{4})?$"
 _NUMERIC_DAYS = [

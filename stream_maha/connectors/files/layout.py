@@ -55,11 +55,9 @@ def find_layout(sample: bytes) -> Layout:
                 if not _is_units(row):
                     break
                 start = at.stop
-    notes += [
-        f"line {at.start + 1} is not data and was skipped: {lines[at.start][:60]!r}"
-        for at in rows
-        if at.start < start and at != header
-    ]
+    if skipped := [lines[at.start][:40] for at in rows if at.start < start and at != header]:
+        more = f" and {len(skipped) - 3} more" if len(skipped) > 3 else ""
+        notes.append(f"skipped above the data: {', '.join(map(repr, skipped[:3]))}{more}")
     return Layout(delimiter, _unique(names), start, notes)
 
 
