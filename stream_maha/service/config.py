@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -30,19 +31,18 @@ def _split(value: object) -> object:
 
 
 def _typed(value: Any) -> Any:
-    """The environment holds only text, and pydantic does not know the detector's types."""
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
+    """A value may come as text, and pydantic does not know the detector's types."""
     if not isinstance(value, str):
         return value
-    try:
-        return json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
-    except ValueError:
-        return value
+    for read in (int, float, json.loads):
+        with suppress(ValueError):
+            return read(value)
+    return {"true": True, "false": False, "none": None}.get(value.lower(), value)
 
 
 Names = Annotated[tuple[str, ...] | None, BeforeValidator(_split)]
 Seconds = Annotated[float, BeforeValidator(lambda value: duration_seconds("it", value))]
+_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
 class EventsSettings(Section):
@@ -70,10 +70,8 @@ class MetricsSettings(Section):
 
 
 class LogSettings(Section):
-    level: Annotated[
-        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda value: str(value).lower())
-    ] = "info"
-    format: Literal["plain", "json"] = "plain"
+    level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
+    format: Annotated[Literal["plain", "json"], _ANY_CASE] = "plain"
 
 
 class Config(BaseSettings):
@@ -160,7 +158,13 @@ class Config(BaseSettings):
     @field_validator("detector")
     @classmethod
     def _as_python(cls, detector: dict[str, Any]) -> dict[str, Any]:
-        return {key: _split(value) if key == "season" else value for key, value in _typed(detector).items()}
+        typed = {
+            key: {name: _typed(each) for name, each in value.items()}
+            if isinstance(value, dict)
+            else _typed(value)
+            for key, value in detector.items()
+        }
+        return {key: _split(value) if key == "season" else value for key, value in typed.items()}
 
     @model_validator(mode="after")
     def _valid_detector(self) -> Self:

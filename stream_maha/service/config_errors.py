@@ -25,9 +25,8 @@ def all_keys(model: type[BaseModel], above: tuple[str, ...] = ()) -> Iterator[tu
 
 
 def unknown_key(model: type[BaseModel], path: tuple[str, ...]) -> str:
-    name = re.split("[:=]", path[-1])[
-        0
-    ]  # `{password:x}` lacks a space, which makes the value part of the key
+    # `{password:x}` lacks a space, which makes the value part of the key.
+    name = re.split("[:=]", path[-1])[0]
     known = list(all_keys(model))
     siblings = [key[-1] for key in known if key[:-1] == path[:-1]]
     elsewhere = [".".join(key) for key in known if key[-1] == name and key[:-1] != path[:-1]]

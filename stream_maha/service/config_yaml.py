@@ -1,6 +1,5 @@
 """Reads a config file. Errors never quote its lines, which may hold secrets."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +21,14 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
+    def construct_as_written(self, node: yaml.ScalarNode) -> object:
+        """YAML would read the password 007 as 7, and the topic 2024_01 as 202401. Each key's type decides."""
+        value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        return value if isinstance(value, int | float) and str(value) == node.value else node.value
 
-_Loader.add_implicit_resolver(  # YAML 1.1 reads 1e-3 as text
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
+
+for _kind in ("int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_as_written)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

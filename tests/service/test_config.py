@@ -97,6 +97,24 @@ def test_arguments_beat_the_environment_which_beats_the_file(load):
     assert (settings.entity, settings.time) == ("pod", "at")
 
 
+@pytest.mark.parametrize("text", ["007", "1.10", "2024_01", "1e5", "0x1F", "2024-01-01", "12", "1.5"])
+def test_a_name_or_password_that_looks_like_a_number_stays_as_written(load, text):
+    sasl = f"{{mechanism: PLAIN, username: me, password: {text}}}"
+    config = load(f"kafka: {{topic: {text}, sasl: {sasl}}}\nevents: {{features: [{text}]}}")
+    assert {config.kafka.topic, config.kafka.sasl.password.get_secret_value(), *config.events.features} == {
+        text
+    }
+
+
+def test_numbers_may_be_spelt_in_any_usual_way(load):
+    settings = load(
+        "events: {features: [a], max_entities: 1_000}\nalerts: {silence: 1.50}\n"
+        "detector: {alpha: .010, half_life: none, warmup: 1_00, cutoff: 3e1, robust: no, min_change: {a: 0.50}}"
+    ).settings()
+    assert settings.options == Options(["a"], 0.01, 30, None, 100, False, min_change={"a": 0.5})
+    assert (settings.max_entities, settings.rules.silence) == (1000, 1.5)
+
+
 def test_what_kubernetes_sets_for_a_service_is_ignored(load):
     address = "tcp://10.0.0.1:9464"
     config = load(PORT=address, SERVICE_HOST="10.0.0.1", METRICS_PORT=address, KAFKA_PORT_9092_TCP=address)
@@ -128,6 +146,8 @@ def test_field_roles_go_under_either_section(load):
         ("detector: {season: [[1d]]}", {}, ["season", "1d"]),
         ("detector: {features: [cpu], direction: {cpus: up}}", {}, ["'cpus'", "Did you mean 'cpu'"]),
         ("alerts: {silence: soon}", {}, ["alerts.silence", "'soon'", "'10m'"]),
+        ("alerts: {silence: 10:00}", {}, ["alerts.silence", "'10:00'", "'10m'"]),
+        ("detector: &loop {direction: *loop}", {}, ["direction cannot be"]),
         ("events: {features: [a, on]}", {}, ["events.features", "quotes"]),
         ("events: {features: {a: 1}}", {}, ["events.features", "a list"]),
         ("events: {time: a}\ndetector: {time: b}", {}, ["events.time and detector.time"]),
