@@ -1,11 +1,11 @@
 """`stream-maha demo`: the whole pipeline on a simulated fleet."""
 
-import signal
 from threading import Event
 from typing import Annotated
 
 import typer
 
+from stream_maha.cli.signals import exit_on_stop_signal, on_stop_signal
 from stream_maha.errors import UserError
 
 
@@ -24,19 +24,17 @@ def demo(
     topic: Annotated[str, typer.Option(help="The topic for --to-kafka. It is created if need be.")] = "fleet",
 ) -> None:
     """Watch anomalies being found in a simulated fleet of servers. Needs no broker."""
-    stopping = Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
+    exit_on_stop_signal()
     if to_kafka:
-        _produce(to_kafka, topic, duration, stopping)
+        _produce(to_kafka, topic, duration)
     else:
-        _watch(port, duration, stopping)
+        _watch(port, duration)
 
 
-def _watch(port: int, duration: float | None, stopping: Event) -> None:
+def _watch(port: int, duration: float | None) -> None:
     typer.echo("Starting. The first run compiles the kernels, which takes some seconds.", err=True)
 
-    from stream_maha.cli.demo_view import demo_view
+    from stream_maha.cli.demo_view import Scene, demo_view
     from stream_maha.connectors.fleet import SETTINGS, LiveFleet
     from stream_maha.service.config import MetricsSettings
     from stream_maha.service.http import serve
@@ -45,14 +43,18 @@ def _watch(port: int, duration: float | None, stopping: Event) -> None:
 
     metrics = Metrics(SETTINGS, "demo", MetricsSettings(port=port))
     source = LiveFleet(duration)
-    with serve(metrics, "--port") as url, demo_view(source.fleet, url) as view:
-        loop = Loop(SETTINGS, source, [metrics, view])
-        while not stopping.is_set() and loop.step():
-            metrics.health.beat()
-            metrics.health.ready = True
+    with serve(metrics, "--port") as url:
+        scene = Scene(source.fleet, url)
+        loop = Loop(SETTINGS, source, [metrics, scene.add, lambda *_: metrics.health.beat()])
+        loop.step()  # compiles, so the screen opens only once there is something to show
+        metrics.health.ready = True
+        on_stop_signal(loop.stop)
+        with demo_view(scene) as view:
+            loop.observers.append(view)
+            loop.run()
 
 
-def _produce(address: str, topic: str, duration: float | None, stopping: Event) -> None:
+def _produce(address: str, topic: str, duration: float | None) -> None:
     from pydantic import ValidationError
 
     from stream_maha.connectors.fleet import HOSTS, LiveFleet
@@ -65,7 +67,8 @@ def _produce(address: str, topic: str, duration: float | None, stopping: Event) 
         raise UserError(f"{error.errors()[0]['ctx']['error']}.") from None
     with PlainProducer(kafka, partitions=4) as producer:
         typer.echo(f"Writing the events of {len(HOSTS)} hosts to {topic} at {address}. Ctrl-C stops.")
-        source, announced = LiveFleet(duration), None
+        source, announced, stopping = LiveFleet(duration), None, Event()
+        on_stop_signal(stopping.set)
         while not stopping.is_set() and (messages := source.due()):
             for key, value in messages:
                 producer.send(key, value)

@@ -34,13 +34,14 @@ _STATES = {
 
 
 @contextmanager
-def demo_view(fleet: Fleet, url: str) -> Iterator[Observer]:
-    console, scene = Console(), Scene(fleet, url)
+def demo_view(scene: "Scene") -> Iterator[Observer]:
+    """An observer that shows the scene, to be called after `Scene.add`."""
+    console = Console()
     if console.is_interactive and console.encoding.startswith("utf"):
         with Live(console=console, screen=True, auto_refresh=False) as live:
             yield _Screen(scene, live)
     else:
-        print(f"Watching {len(HOSTS)} simulated hosts. Metrics are at {url}", flush=True)
+        print(f"Watching {len(HOSTS)} simulated hosts. Metrics are at {scene.url}", flush=True)
         yield _Lines(scene)
     print(scene.status().plain, flush=True)
 
@@ -50,7 +51,7 @@ class Scene:
 
     def __init__(self, fleet: Fleet, url: str) -> None:
         self.fleet = fleet
-        self._url = url
+        self.url = url
         self._events = self._anomalies = self._alerts = self._open = 0
         self._arrivals: deque[tuple[float, int]] = deque(maxlen=2 * TICKS_PER_SECOND)
         self._recent = np.zeros((0, 5 + len(FEATURES)))  # time, distance, cutoff, anomaly, slot, readings
@@ -96,7 +97,7 @@ class Scene:
         )
         plots, screen = Layout(ratio=3), Layout()
         plots.split_row(Layout(self._distances(), ratio=3), Layout(self._scatter(), ratio=2))
-        footer = Text(f" Metrics: {self._url}   Ctrl-C quits", "dim")
+        footer = Text(f" Metrics: {self.url}   Ctrl-C quits", "dim")
         screen.split_column(
             Layout(title, size=1), plots, Layout(self._table(), ratio=2), Layout(footer, size=1)
         )
@@ -162,7 +163,6 @@ class _Screen:
         self._scene, self._live, self._drawn = scene, live, 0.0
 
     def __call__(self, partition: Partition, outcome: Outcome) -> None:
-        self._scene.add(partition, outcome)
         if time.monotonic() > self._drawn + _FRAME_SECONDS:
             self._live.update(self._scene, refresh=True)
             self._drawn = time.monotonic()
@@ -173,7 +173,6 @@ class _Lines:
         self._scene, self._reported = scene, time.monotonic()
 
     def __call__(self, partition: Partition, outcome: Outcome) -> None:
-        self._scene.add(partition, outcome)
         for alert in outcome.alerts:
             when = (alert.time or datetime.now()).astimezone()
             planted = not alert.reason and self._scene.fleet.fault_at(alert.key.decode(), when.timestamp())
