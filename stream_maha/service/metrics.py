@@ -159,7 +159,8 @@ class Metrics:
             if not readings["history_remaining"]:
                 self._incidents.note_open(number, incidents, history_end)
         self._changed.clear()
-        self._next_survey = began + min((time.monotonic() - began) / _SURVEY_SHARE, _LONGEST_SURVEY_GAP)
+        now = time.monotonic()
+        self._next_survey = now + min((now - began) / _SURVEY_SHARE, _LONGEST_SURVEY_GAP)
 
     def _read_counts(self) -> None:
         events, scored, anomalies, _ = self._totals.tolist()

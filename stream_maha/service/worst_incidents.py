@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from heapq import nlargest
+from operator import attrgetter
 
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.incidents import Incident
@@ -35,6 +36,7 @@ class Sighting:
 class WorstIncidents:
     def __init__(self, limit: int, linger: float) -> None:
         self._limit = limit
+        self._kept = limit * _KEPT_FOR_EACH_SHOWN
         self._linger = linger
         self._sightings: dict[tuple[str, str], Sighting] = {}
 
@@ -50,13 +52,16 @@ class WorstIncidents:
                 sighting.anomalies = (alert.count or 0) - sighting.from_history
         self._trim()
 
-    def note_open(self, partition: int, incidents: Iterable[Incident], history_end: int) -> None:
+    def note_open(self, partition: int, incidents: Collection[Incident], history_end: int) -> None:
         """Take all of a partition's open incidents, once it has read past `history_end`."""
         now = time.monotonic()
         for sighting in self._sightings.values():
             if sighting.partition == partition and sighting.state == "open":
                 sighting.state, sighting.seen = "fired", now
-        for incident in incidents:
+        known = {incident_id for incident_id, _ in self._sightings}
+        followed = [incident for incident in incidents if incident.alert.incident_id in known]
+        # Any other was too mild to keep when it fired, and can have grown worse only by lasting.
+        for incident in followed + nlargest(self._kept, incidents, key=attrgetter("count")):
             if incident.alert.offset >= history_end:
                 sighting = self._fired(incident.alert, now)
             else:
@@ -92,9 +97,8 @@ class WorstIncidents:
         return self._sightings[key]
 
     def _trim(self) -> None:
-        keep = self._limit * _KEPT_FOR_EACH_SHOWN
-        if len(self._sightings) > 2 * keep:
-            self._sightings = dict(self._ranked(keep))
+        if len(self._sightings) > 2 * self._kept:
+            self._sightings = dict(self._ranked(self._kept))
 
     def _ranked(self, count: int) -> list[tuple[tuple[str, str], Sighting]]:
         oldest = time.monotonic() - self._linger
