@@ -59,13 +59,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, timeout=90):
+def wait_for(condition, what, timeout=60, pause=0.05):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Gave up waiting for {what}")
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -85,6 +85,9 @@ class Broker:
             "node.id": 1,
             "log.dirs": self.folder / "data",
             "listeners": ",".join(f"{name}://127.0.0.1:{number}" for name, number in ports.items()),
+            "listener.security.protocol.map": ",".join(
+                f"{name}:{name.replace('CONTROLLER', 'PLAINTEXT')}" for name in ports
+            ),
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
             "offsets.topic.replication.factor": 1,
@@ -100,13 +103,14 @@ class Broker:
             "log.cleaner.dedupe.buffer.size": 4 << 20,
             **(properties or {}),
         }
-        (self.folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+        lines = "".join(f"{key}={value}\n" for key, value in settings.items())
+        (self.folder / "server.properties").write_text(lines, encoding="latin-1")
 
     def __enter__(self):
         try:
             storage = ["format", "--standalone", "-t", "c3RyZWFtLW1haGEtdGVzdA", "-c", "server.properties"]
             if self._java("kafka.tools.StorageTool", *storage).wait():
-                raise RuntimeError(self._log())
+                raise RuntimeError(self._log()[-3000:])
             self.start()
         except BaseException:
             self.__exit__()

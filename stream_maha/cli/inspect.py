@@ -107,5 +107,5 @@ def _model(bank: "Bank", slot: int, title: str) -> Iterator[str]:
         correlations = np.nan_to_num(np.triu(learned.covariance / np.outer(deviations, deviations), 1))
     for index in np.argsort(-np.abs(correlations), axis=None)[:_PAIRS]:
         first, second = divmod(int(index), len(features))
-        if abs(correlations[first, second]) >= _STRONG:
-            yield f"  {features[first]} and {features[second]}: correlation {correlations[first, second]:+.3f}"
+        if abs(correlation := correlations[first, second]) >= _STRONG:
+            yield f"  {features[first]} and {features[second]}: correlation {correlation:+.3f}"

@@ -3,12 +3,12 @@
 import logging
 import os
 import signal
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from stream_maha.cli.signals import exit_on_stop_signal, on_stop_signal
 from stream_maha.errors import UserError
 
 ConfigOption = Annotated[
@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 def run(config: ConfigOption = None) -> None:
     """Score a Kafka topic, write alerts and serve metrics, until SIGTERM or Ctrl-C."""
-    _on_stop_signal(lambda: os._exit(0))  # nothing is held yet
+    exit_on_stop_signal()  # nothing is held yet
 
     from stream_maha.connectors.kafka.preflight import preflight
     from stream_maha.service import logs
@@ -46,17 +46,12 @@ def run(config: ConfigOption = None) -> None:
             signal.setitimer(signal.ITIMER_REAL, kafka.shutdown_timeout)
         daemon.stop()
 
-    _on_stop_signal(stop)
+    on_stop_signal(stop)
     with serve(metrics) as url:
         _log.info("Reading %s, with alerts on %s and metrics at %s", kafka.topic, kafka.alerts_topic, url)
         daemon.run()
     signal.setitimer(signal.ITIMER_REAL, 0)
     _log.info("Stopped")
-
-
-def _on_stop_signal(action: Callable[[], None]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: action())
 
 
 def _give_up(seconds: float) -> None:

@@ -1,5 +1,7 @@
 """A partition while this worker holds it: what it has to send, and what it may commit."""
 
+import logging
+import time
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -10,8 +12,12 @@ from stream_maha.connectors.kafka.member import Commit
 from stream_maha.connectors.kafka.publisher import DeadLetter
 from stream_maha.model.arrays import Bools
 from stream_maha.pipeline.alerts import Alert
-from stream_maha.pipeline.partition import Partition
+from stream_maha.pipeline.batches import Records
+from stream_maha.pipeline.partition import Outcome, Partition
 
+_log = logging.getLogger(__name__)
+
+WARNING_SECONDS = 60.0  # between two about the same thing
 _WINDOW, _FEWEST = 100, 20  # messages
 _RELEASE = 0.75  # of the limit, so that a share near it does not let commits through by luck
 
@@ -62,6 +68,33 @@ class Claim:
     snapshot_offset: int | None = None
     snapshot_bytes: int = 0
     snapshot_due: float = 0.0
+    _warning_due: float = 0.0
+
+    def add(self, records: Records, outcome: Outcome, dead_letters: bool) -> None:
+        """Take note of what became of these records."""
+        self.outbox += outcome.alerts
+        rejects, number = outcome.rejects, self.partition.number
+        rows = np.searchsorted(records.offsets, [reject.offset for reject in rejects])
+        if dead_letters and rejects:
+            assert records.keys is not None and records.headers is not None
+            parts = (spans.take(rows).to_list() for spans in (records.keys, records.values, records.headers))
+            self.outbox += [DeadLetter(number, *letter) for letter in zip(rejects, *parts, strict=True)]
+
+        rejected, was_holding = np.zeros(len(records.offsets), np.bool_), self.guard.holding
+        rejected[rows] = True
+        self.guard.see(rejected)
+        if was_holding and not self.guard.holding:
+            _log.warning("Partition %d is readable again, so its commits go on.", number)
+        elif rejects and (self.guard.holding != was_holding or time.monotonic() >= self._warning_due):
+            self._warning_due = time.monotonic() + WARNING_SECONDS
+            _log.warning("Partition %d: rejected offset %d (%s): %s", number, *rejects[-1])
+            if self.guard.holding:
+                _log.error(
+                    "Nearly every message of partition %d is rejected, so its commits are held until "
+                    "readable ones come. If the config is at fault, mend it and restart: the messages are "
+                    "then read again. To pass over them for good, set kafka.max_rejected_share to 1.",
+                    number,
+                )
 
     def wanted(self) -> Commit:
         """The commit that may follow once the outbox is confirmed."""

@@ -16,7 +16,7 @@ from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.decoding.reader import Decoder
 from stream_maha.pipeline.decoding.rejects import DecoderUnavailable
 from stream_maha.pipeline.partition import spread_entities
-from stream_maha.service.claims import Claim
+from stream_maha.service.claims import WARNING_SECONDS, Claim
 from stream_maha.service.config import Config
 from stream_maha.service.logs import AlertLog
 from stream_maha.service.loop import Loop, Observer
@@ -31,7 +31,6 @@ _SLICE_ROWS = 16_384  # with the next, bounds the size of a transaction in a sto
 _FULL_OUTBOX = 2000
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 10.0
 _SNAPSHOT_SHARE = 0.1  # of the loop's time, at most
-_WARNING_SECONDS = 60.0
 
 
 class _Stopping(Exception):
@@ -53,7 +52,7 @@ class Daemon(Loop):
         )
         self._claims: dict[int, Claim] = {}
         self._active = False  # the claims match the group's latest generation
-        self._commit_due = self._spread_due = self._reject_warning_due = 0.0
+        self._commit_due = self._spread_due = 0.0
         self._backoff = _FIRST_BACKOFF
 
     def run(self) -> None:
@@ -64,7 +63,7 @@ class Daemon(Loop):
         except BrokerError as error:
             _log.warning("%s The next owner of these partitions will score the last events again.", error)
         finally:
-            self._disconnect()
+            self.close()
 
     def step(self) -> bool:
         self._metrics.health.beat()
@@ -100,36 +99,10 @@ class Daemon(Loop):
                     break  # scoring has a turn between two
 
     def _score(self, claim: Claim, records: Records) -> None:
-        number = claim.partition.number
-        outcome = self.handle(number, records)
+        outcome = self.handle(claim.partition.number, records)
         for error in outcome.errors:
             _log.error(error)
-        claim.outbox += outcome.alerts
-        rejected = np.zeros(len(records.offsets), np.bool_)
-        if rejects := outcome.rejects:
-            rows = np.searchsorted(records.offsets, [reject.offset for reject in rejects])
-            rejected[rows] = True
-            if self._kafka.dead_letter_topic and records.keys is not None:
-                originals = zip(
-                    rejects, *(s.take(rows).to_list() for s in (records.keys, records.values)), strict=True
-                )
-                claim.outbox += [DeadLetter(number, *original) for original in originals]
-        was_holding = claim.guard.holding
-        claim.guard.see(rejected)
-        if was_holding and not claim.guard.holding:
-            _log.warning("Partition %d is readable again, so its commits go on.", number)
-        elif rejects and (claim.guard.holding != was_holding or time.monotonic() >= self._reject_warning_due):
-            self._reject_warning_due = time.monotonic() + _WARNING_SECONDS
-            _log.warning(
-                "Rejected offset %d of partition %d (%s): %s", rejects[-1].offset, number, *rejects[-1][1:]
-            )
-            if claim.guard.holding:
-                _log.error(
-                    "Nearly every message of partition %d is rejected, so its commits are held until readable "
-                    "ones come. If the config is at fault, mend it and restart: the messages are then read "
-                    "again. To pass over them for good, set kafka.max_rejected_share to 1.",
-                    number,
-                )
+        claim.add(records, outcome, dead_letters=bool(self._kafka.dead_letter_topic))
 
     def _commit(self) -> None:
         """The commit order: output is confirmed, then offsets are committed. Snapshots come after both."""
@@ -138,6 +111,7 @@ class Daemon(Loop):
         }
         output = [message for number in commits for message in self._claims[number].outbox]
         if output:
+            _log.debug("Committing %d messages", len(output))
             self._publisher.publish(output)
         if output and self._kafka.exactly_once:
             self._publisher.commit(self._member, commits)
@@ -149,6 +123,7 @@ class Daemon(Loop):
         self._metrics.count("dead_letters", sum(isinstance(message, DeadLetter) for message in output))
         self._commit_due = time.monotonic() + _COMMIT_SECONDS
         if commits:
+            _log.debug("Committed %s", {number: commit.offset for number, commit in commits.items()})
             self._backoff = _FIRST_BACKOFF
 
     def _snapshot(self, claim: Claim) -> bool:
@@ -156,8 +131,10 @@ class Daemon(Loop):
         number, began = claim.partition.number, time.monotonic()
         try:
             if claim.snapshot_offset != claim.partition.next_offset:
+                _log.debug("Saving partition %d", number)
                 pieces = claim.snapshot()
                 self._store.save(number, pieces)
+                _log.debug("Saved partition %d at offset %d", number, claim.partition.next_offset)
                 claim.snapshot_offset, claim.snapshot_bytes = (
                     claim.partition.next_offset,
                     sum(map(len, pieces)),
@@ -225,7 +202,7 @@ class Daemon(Loop):
             _log.warning("Lost contact with Kafka at %s. Trying again.", self._kafka.bootstrap_servers)
         self._metrics.health.ready = self._member.in_contact
         if time.monotonic() >= self._spread_due and (names := spread_entities(self.partitions.values())):
-            self._spread_due = time.monotonic() + _WARNING_SECONDS
+            self._spread_due = time.monotonic() + WARNING_SECONDS
             self._metrics.count("spread_entities", len(names))
             _log.warning(
                 "Entities such as %r are spread over several partitions, so each has several models that see "
@@ -239,14 +216,15 @@ class Daemon(Loop):
         _log.warning("%s Trying again in %.1f s.", error, self._backoff)
         self._metrics.count("broker_errors")
         self._metrics.health.ready = False
-        self._disconnect()
+        self.close()
         until = time.monotonic() + self._backoff
         while not self.stopping and time.monotonic() < until:
             self._metrics.health.beat()
             time.sleep(_FIRST_BACKOFF)
         self._backoff = min(self._backoff * 2, _LONGEST_BACKOFF)
 
-    def _disconnect(self) -> None:
+    def close(self) -> None:
+        """Drop the connections, without committing anything."""
         self._active = False
         for client in (self._publisher, self._store, self._member):
             client.close()

@@ -113,7 +113,7 @@ class Recovery:
             usable = None
         elif usable and not self._mark and not rewound and usable.next_offset < target:
             self._say("moved", f"the group was moved on from offset {usable.next_offset} to {target}")
-            usable.next_offset = target
+            usable.next_offset = min(target, self._log.end)
         elif usable:
             self._say("snapshot", f"restored {usable.entities} models at offset {usable.next_offset}")
         elif self._log.start <= mark.origin <= target <= mark.origin + MAX_RELEARNED:

@@ -1,23 +1,34 @@
 """Runs `stream-maha run` as a user would, and says what an undisturbed run would give."""
 
+import io
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import urllib.error
 import urllib.request
 import uuid
+from contextlib import closing, redirect_stdout
+from importlib import import_module
 from pathlib import Path
 
 import confluent_kafka as rd
 import numpy as np
+import typer
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream_maha.connectors.kafka.preflight import preflight
+from stream_maha.errors import UserError
+from stream_maha.model.archive import unpack
 from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.partition import Partition
 from stream_maha.service.config import load_config
+from stream_maha.service.daemon import Daemon
+from stream_maha.service.metrics import Metrics
+from stream_maha.service.snapshot_stores import open_store, state_topic
 from tests.broker import wait_for
 
 COMMAND = str(Path(sys.executable).parent / "stream-maha")
@@ -33,9 +44,34 @@ def events(count, seed=0, hosts=("web-1",), spikes=(), first=0):
     ]
 
 
+def positions(daemon):
+    return [partition.next_offset for _, partition in sorted(daemon.partitions.items())]
+
+
+def step_until(daemon, condition):
+    wait_for(lambda: daemon.step() and condition(), "the daemon", pause=0)
+
+
+def assert_same_state(actual, expected):
+    (_, arrays), (_, wanted) = (unpack(b"".join(p.snapshot()), "state") for p in (actual, expected))
+    np.testing.assert_equal(arrays, wanted)
+
+
 def stream_maha(*arguments, env=None):
     command = [COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=120)
+
+
+def invoke(command, *arguments):
+    """The status and the output of a command, run in this process to save its start-up."""
+    app = typer.Typer()
+    app.command()(getattr(import_module(f"stream_maha.cli.{command}"), command))
+    try:
+        with redirect_stdout(output := io.StringIO()):
+            app([*map(str, arguments)], standalone_mode=False)
+    except UserError as error:
+        return 1, f"{output.getvalue()}error: {error}\n"
+    return 0, output.getvalue()
 
 
 class Deployment:
@@ -70,6 +106,31 @@ class Deployment:
     def start(self, env=None):
         self.workers.append(Worker(self.path, self.folder / f"{uuid.uuid4().hex}.log", env))
         return self.workers[-1]
+
+    def stepper(self):
+        """A daemon in this process, which the test steps itself."""
+        config = load_config(self.path)
+        preflight(config.kafka, state_topic(config.kafka, config.state), dry_run=False)
+        self.metrics = Metrics(config.settings(), self.group)
+        return Daemon(config, self.metrics)
+
+    def run_to(self, *offsets, crash=False):
+        """Run here until these offsets are read. A crash comes after the commit, with no snapshot."""
+        with closing(self.stepper()) as daemon:
+            step_until(daemon, lambda: self.metrics.health.ready and positions(daemon) == list(offsets))
+            if crash:
+                step_until(daemon, lambda: self.committed() == dict(enumerate(offsets)))
+            else:
+                daemon.stop()
+                daemon.run()
+        return daemon.partitions[0]
+
+    def snapshots(self):
+        """The newest of each partition."""
+        config = load_config(self.path)
+        store = open_store(config.kafka, config.state)
+        store.refresh()
+        return [Partition.open(next(store.load(number))) for number in self.broker.partitions(self.topic)]
 
     def committed(self):
         return self.broker.committed(self.group)
@@ -109,9 +170,20 @@ class Worker:
     def log(self):
         return self._log.read_text()
 
+    @property
+    def last_line(self):
+        with self._log.open("rb") as file:
+            file.seek(max(self._log.stat().st_size - 200, 0))
+            return file.read().decode(errors="replace").rstrip().rpartition("\n")[2]
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
     def wait_for_log(self, pattern):
         wait_for(lambda: self.process.poll() is not None or re.search(pattern, self.log), f"{pattern!r}")
-        assert (match := re.search(pattern, self.log)), self.log
+        match = re.search(pattern, self.log)
+        assert match, self.log
         return match
 
     def get(self, path):

@@ -1,23 +1,24 @@
 """Builds kafka-python's clients from the settings, and turns its errors into ours."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaProducer, errors
+from kafka import KafkaAdminClient, errors
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from pydantic import TypeAdapter, ValidationError
 
 from stream_maha.connectors.kafka.security import security_config
 from stream_maha.connectors.kafka.settings import KafkaSettings
-from stream_maha.connectors.kafka.workarounds import BulkConsumer, NetClient
+from stream_maha.connectors.kafka.workarounds import BulkConsumer, NetClient, Producer
 from stream_maha.errors import UserError, did_you_mean
 
 # It floods the log in an outage, and at debug level it prints passwords.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
-_DEFAULTS = BulkConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+_DEFAULTS = BulkConsumer.DEFAULT_CONFIG | Producer.DEFAULT_CONFIG
 _REFUSED = {
     "would weaken the delivery guarantee": (
         "acks", "allow_auto_create_topics", "auto_commit_", "check_crcs", "enable_auto_commit",
@@ -53,10 +54,10 @@ def doing(action: str) -> Iterator[None]:
         yield
     except _NEEDS_AN_OPERATOR as error:
         raise UserError(
-            f"Cannot {action}: {error}. Check kafka.client, and run `stream-maha check` for the rights needed."
+            f"Cannot {action}: {_brief(error)}. Check kafka.client, and the rights with `stream-maha check`."
         ) from error
     except errors.KafkaError as error:
-        raise BrokerError(f"Cannot {action}: {error}.") from error
+        raise BrokerError(f"Cannot {action}: {_brief(error)}.") from error
 
 
 def new_consumer(settings: KafkaSettings, **config: Any) -> BulkConsumer:
@@ -78,15 +79,15 @@ def new_consumer(settings: KafkaSettings, **config: Any) -> BulkConsumer:
     return consumer
 
 
-def new_producer(settings: KafkaSettings, **config: Any) -> KafkaProducer:
+def new_producer(settings: KafkaSettings, **config: Any) -> Producer:
     defaults = {
         "enable_idempotence": True,
-        "batch_size": 256 << 10,
         "linger_ms": 20,  # a flush does not wait for it
         "max_block_ms": 10_000,
         "transaction_timeout_ms": 20_000,  # how long a killed worker's transaction holds up its readers
     }
-    return _connect(KafkaProducer, settings, defaults | config)
+    producer: Producer = _connect(Producer, settings, defaults | config)
+    return producer
 
 
 def new_admin(settings: KafkaSettings) -> KafkaAdminClient:
@@ -115,8 +116,8 @@ def _connect(kind: Any, settings: KafkaSettings, config: dict[str, Any]) -> Any:
         raise UserError(f"The settings in kafka.client do not fit together: {error}") from error
     except errors.KafkaError as error:
         raise BrokerError(
-            f"Cannot connect to Kafka at {settings.bootstrap_servers} over {settings.protocol}: {error}. "
-            + _remedy(error)
+            f"Cannot connect to Kafka at {settings.bootstrap_servers} over {settings.protocol}: "
+            f"{_brief(error)}. {_remedy(error)}"
         ) from error
 
 
@@ -140,9 +141,18 @@ def _passed_on(settings: KafkaSettings) -> dict[str, Any]:
     return config
 
 
+def _brief(error: Exception) -> str:
+    """Without the error's number, or its name twice."""
+    return re.sub(r"^(?:\[Error -?\d+\] )?(\w+: )\1?", r"\1", str(error)).rstrip(".")
+
+
 def _remedy(error: Exception) -> str:
     if "sasl" in type(error).__name__.lower():
         return "Check the mechanism and the credentials in kafka.sasl."
-    if "certificate" in str(error).lower():
-        return "Check the files in kafka.tls: ca_file must hold the authority that signed the broker's."
+    if "mismatch" in str(error):
+        return "Use a name from the broker's certificate in kafka.bootstrap_servers."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return "kafka.tls.ca_file must hold the authority that signed the broker's certificate."
+    if "_ALERT_" in str(error):
+        return "The broker may want a client certificate that it trusts, in kafka.tls.cert_file."
     return "Check kafka.bootstrap_servers, that the broker is running, and whether it expects TLS or SASL."

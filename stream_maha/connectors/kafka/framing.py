@@ -10,6 +10,7 @@ import zstandard
 from crc32c import crc32c
 from kafka import codec
 from kafka.errors import CorruptRecordError
+from kafka.record.util import decode_varint
 from numpy.typing import NDArray
 
 from stream_maha.model.arrays import Bytes, Ints, kernel
@@ -81,6 +82,17 @@ def unpack_fetch(data: bytes, from_offset: int, aborted: Iterable[tuple[int, int
         headers=Spans(buffer, bounds[4], bounds[5]),
     )
     return records, int(last["leader_epoch"])
+
+
+def split_headers(framed: bytes) -> list[tuple[str, bytes]]:
+    """One item of `Records.headers` as names and values. A null value becomes empty."""
+    parts, at = [], decode_varint(framed)[1] if framed else 0
+    while at < len(framed):
+        size, start = decode_varint(framed, at)
+        parts.append(framed[start : (at := start + max(size, 0))])
+    return [
+        (name.decode(errors="replace"), value) for name, value in zip(parts[::2], parts[1::2], strict=True)
+    ]
 
 
 def _whole_batches(buffer: Bytes) -> tuple[NDArray[Any], Ints, Ints]:

@@ -1,12 +1,15 @@
 """TLS and SASL in the form that kafka-python takes them."""
 
-import json
 import ssl
+import time
+from base64 import b64encode
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
-from urllib.request import urlopen
+from urllib.parse import quote_plus, urlencode
+from urllib.request import Request, urlopen
 
+import msgspec
 from kafka import errors
 from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import SecretStr
@@ -14,17 +17,22 @@ from pydantic import SecretStr
 from stream_maha.connectors.kafka.settings import KafkaSettings, SaslSettings, TlsSettings
 from stream_maha.errors import UserError
 
+_issued: dict[object, tuple[str, float]] = {}  # a rebalance opens many connections, which share one token
+
 
 def security_config(settings: KafkaSettings) -> dict[str, Any]:
     """Reads the files anew for each client, so that a rotated secret is picked up."""
     config: dict[str, Any] = {"security_protocol": settings.protocol}
+    tls = settings.tls or TlsSettings()
     if settings.protocol.endswith("SSL"):
-        config["ssl_context"] = _tls_context(settings.tls or TlsSettings())
+        config["ssl_context"] = _tls_context(tls)
     if sasl := settings.sasl:
         config["sasl_mechanism"] = sasl.mechanism
         config["sasl_plain_username"] = sasl.username
+        if sasl.mechanism.startswith("SCRAM"):  # RFC 5802's escapes, which the library leaves out
+            config["sasl_plain_username"] = str(sasl.username).replace("=", "=3D").replace(",", "=2C")
         config["sasl_plain_password"] = _secret(sasl.password, sasl.password_file)
-        config["sasl_oauth_token_provider"] = _Tokens(sasl)
+        config["sasl_oauth_token_provider"] = _Tokens(sasl, tls.ca_file)
     return config
 
 
@@ -50,7 +58,7 @@ def _secret(value: SecretStr | None, file: Path | None) -> str:
     if value or not file:
         return value.get_secret_value() if value else ""
     try:
-        return file.read_text(encoding="utf-8").rstrip("\r\n")
+        return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", "it is not UTF-8")
         raise UserError(f"Cannot read the secret in {file}: {reason}. Check the file.") from None
@@ -59,21 +67,38 @@ def _secret(value: SecretStr | None, file: Path | None) -> str:
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
     """Asked at each connection and re-authentication."""
 
-    def __init__(self, sasl: SaslSettings) -> None:
-        self._sasl = sasl
+    def __init__(self, sasl: SaslSettings, ca_file: Path | None) -> None:
+        self._sasl, self._ca_file = sasl, ca_file
 
     def token(self) -> str:
         sasl = self._sasl
         try:
             if not sasl.token_url:
                 return _secret(None, sasl.token_file)
-            form = {
-                "grant_type": "client_credentials",
-                "client_id": sasl.username,
-                "client_secret": _secret(sasl.password, sasl.password_file),
-                **({"scope": sasl.scope} if sasl.scope else {}),
-            }
-            with urlopen(sasl.token_url, urlencode(form).encode(), timeout=5) as response:
-                return str(json.load(response)["access_token"])
-        except (OSError, ValueError, KeyError) as error:
+            key = sasl.token_url, str(sasl.username), _secret(sasl.password, sasl.password_file), sasl.scope
+            if key not in _issued or _issued[key][1] <= time.monotonic():
+                _issued[key] = self._request(*key)
+            return _issued[key][0]
+        except (OSError, HTTPException, ValueError) as error:
             raise errors.SaslAuthenticationFailedError(f"no access token: {error}") from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._sasl.extensions
+
+    def _request(self, url: str, client: str, secret: str, scope: str | None) -> tuple[str, float]:
+        """OAuth's client credentials grant: a token, and when to renew it."""
+        form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
+        request = Request(url, urlencode(form).encode())
+        credentials = b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {credentials}")
+        context = ssl.create_default_context()  # the provider is often public where the brokers are not
+        if self._ca_file:
+            context.load_verify_locations(self._ca_file)
+        with urlopen(request, timeout=5, context=context) as response:
+            grant = msgspec.json.decode(response.read(), type=_Grant, strict=False)
+        return grant.access_token, time.monotonic() + grant.expires_in / 2
+
+
+class _Grant(msgspec.Struct):
+    access_token: str
+    expires_in: float = 0

@@ -43,8 +43,9 @@ class SaslSettings(Section):
     password: SecretStr | None = None  # with `token_url`: the client secret
     password_file: Path | None = None
     token_file: Path | None = None
-    token_url: str | None = None
+    token_url: str | None = Field(None, pattern=r"^https?://[^/@]+(/|$)")
     scope: str | None = None
+    extensions: dict[str, str] = {}  # sent beside the token
 
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:

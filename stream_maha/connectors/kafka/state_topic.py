@@ -95,7 +95,7 @@ class StateTopic:
         self._sender.close()
 
     def _write(self, key: bytes, manifest: _Manifest | None) -> None:
-        self._sender.send(self.name, key, manifest and msgspec.json.encode(manifest), partition=0)
+        self._sender.send(self.name, key, msgspec.json.encode(manifest) if manifest else None, partition=0)
         self._sender.confirm()
 
     def _owner(self, number: int) -> bytes:

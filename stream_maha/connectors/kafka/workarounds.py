@@ -1,7 +1,6 @@
-"""Every place where we reach inside kafka-python 3.0. tests/kafka/test_workarounds.py shows each is needed."""
+"""Every place where we reach inside kafka-python. tests/kafka/test_workarounds.py shows each is needed."""
 
 import ssl
-from collections.abc import Callable
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, errors
@@ -36,15 +35,15 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             raise self.last_error or error from None
 
     async def _connect(self, node: Any, conn: Any, **kwargs: Any) -> None:
-        conn.init_future.add_errback(self._failed, node.node_id)
         await super()._connect(node, conn, **kwargs)
-
-    def _failed(self, node_id: object, error: Exception) -> None:
-        if self.last_error is None or not isinstance(error, errors.KafkaTimeoutError):
+        if not (error := conn.init_future.exception):
+            return
+        timeouts = errors.KafkaTimeoutError, errors.RequestTimedOutError
+        if self.last_error is None or not isinstance(error, timeouts):
             self.last_error = error
         hopeless = errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError
-        if isinstance(error, hopeless) or "CERTIFICATE_VERIFY_FAILED" in str(error):
-            self._auth_failures[node_id] = error  # ends the retries
+        if isinstance(error, hopeless) or "CERTIFICATE" in str(error):
+            self._auth_failures[node.node_id] = error  # ends the retries
 
     async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
         transport = await super()._build_transport(*args, **kwargs)
@@ -155,27 +154,28 @@ class BulkConsumer(KafkaConsumer):  # type: ignore[misc]
         raise _JoinNeeded
 
 
-def commit_transaction(producer: KafkaProducer, offsets: Any, member: Any) -> None:
-    """Add the offsets and commit. The caller has confirmed every send, which the library does not check."""
-    if member.generation_id < 0 or not member.member_id:  # the broker would take it from anybody
-        raise errors.CommitFailedError("this worker is no longer a member of its group")
-    manager = producer._transaction_manager
-    steps: list[Callable[[], Any]] = [
-        lambda: manager.send_offsets_to_transaction(offsets, member),
-        manager.begin_commit,
-    ]
-    for step in steps:  # the public calls wait for ever
-        result = step()
-        producer._sender.wakeup()
-        if not result.wait(producer.config["request_timeout_ms"]):
+class Producer(KafkaProducer):  # type: ignore[misc]
+    """Never use one after an error: an aborted transaction's offsets leak into the next."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        self._sender._can_split = lambda *_: False  # `flush()` waits in vain for a batch that was split
+
+    def commit_with_offsets(self, offsets: Any, member: Any) -> None:
+        """End the transaction. The caller has confirmed every send, which the library does not check."""
+        if member.generation_id < 0 or not member.member_id:  # the broker would take it from anybody
+            raise errors.CommitFailedError("this worker is no longer a member of its group")
+        self._await(self._transaction_manager.send_offsets_to_transaction(offsets, member))
+        self._await(self._transaction_manager.begin_commit())
+
+    def discard(self) -> None:
+        """Close at once. `close()` raises and stays open while a send is pending."""
+        self._closed = True
+        self._unregister_cleanup()
+        self._sender.force_close()
+
+    def _await(self, result: Any) -> None:
+        """The public calls wait for ever."""
+        self._sender.wakeup()
+        if not result.wait(self.config["request_timeout_ms"]):
             raise errors.KafkaTimeoutError("the transaction's coordinator did not answer")
-
-
-def discard(producer: KafkaProducer) -> None:
-    """Close at once. `close()` raises and stays open while a send is pending.
-
-    A producer is never used after an error: an aborted transaction's offsets leak into the next.
-    """
-    producer._closed = True
-    producer._unregister_cleanup()
-    producer._sender.force_close()

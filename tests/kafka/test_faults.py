@@ -1,0 +1,154 @@
+"""Workers are killed, frozen, added and removed under load, and must still agree with an undisturbed run."""
+
+import random
+import signal
+import threading
+import time
+from collections import Counter
+
+import confluent_kafka as rd
+import pytest
+
+from tests.broker import Broker, wait_for
+from tests.kafka.workers import assert_same_state, events
+
+PARTITIONS, SESSION_SECONDS = 4, 1.5
+
+
+class Feeder(threading.Thread):
+    """Keeps events coming, with an incident in about every hundred, and remembers them."""
+
+    def __init__(self, deployment):
+        super().__init__(daemon=True)
+        self.deployment, self.stopping = deployment, threading.Event()
+        self.sent = [[] for _ in range(PARTITIONS)]
+
+    def run(self):
+        producer = rd.Producer(self.deployment.broker.client | {"enable.idempotence": True, "log_level": 0})
+        rng = random.Random(0)
+        while not self.stopping.wait(0.05):
+            for number, sent in enumerate(self.sent):
+                hosts, first = [f"host-{number}-{i}" for i in range(3)], len(sent)
+                spikes = [first + rng.randrange(20)] if rng.random() < 0.2 else []
+                for value in [*events(20, number, hosts, spikes, first), b"{bad"]:
+                    producer.produce(self.deployment.topic, value, partition=number)
+                    sent.append(value)
+            producer.poll(0)
+        producer.flush()
+
+
+class Faults:
+    def __init__(self, deployment, rng):
+        self.deployment, self.rng = deployment, rng
+        self.running = [deployment.start(), deployment.start()]
+
+    def kill(self):
+        self._remove(self._pick()).kill()
+
+    def kill_in_commit(self):
+        self._remove(self._frozen_in("Committing")).kill()
+
+    def kill_in_snapshot(self):
+        self._remove(self._frozen_in("Saving")).kill()
+
+    def freeze_in_commit(self):
+        self._thaw(self._frozen_in("Committing"))
+
+    def freeze_in_snapshot(self):
+        self._thaw(self._frozen_in("Saving"))
+
+    def leave(self):
+        self._remove(self._pick()).stop()
+
+    def join(self):
+        if len(self.running) == 3:
+            self.leave()
+        self.running.append(self.deployment.start())
+
+    def restart_broker(self):
+        self.deployment.broker.stop()
+        self.deployment.broker.start()
+
+    def _pick(self):
+        worker = self.rng.choice(self.running)
+        worker.wait_for_log("Reading")
+        return worker
+
+    def _remove(self, worker):
+        self.running.remove(worker)
+        if len(self.running) < 2:
+            self.running.append(self.deployment.start())
+        return worker
+
+    def _frozen_in(self, step):
+        """A worker stopped by SIGSTOP between the debug lines that begin and end this step."""
+
+        def catch():
+            for worker in self.rng.sample(self.running, len(self.running)):
+                if step in worker.last_line:
+                    time.sleep(self.rng.uniform(0, 0.004))
+                    worker.freeze()
+                    if step in worker.last_line:
+                        return worker
+                    worker.process.send_signal(signal.SIGCONT)
+            return None
+
+        return wait_for(catch, step, pause=0.001)
+
+    def _thaw(self, worker):
+        time.sleep(SESSION_SECONDS * self.rng.uniform(1.5, 2.5))  # the others take its partitions
+        worker.process.send_signal(signal.SIGCONT)
+
+
+KINDS = [name for name in vars(Faults) if not name.startswith("_")]
+
+
+@pytest.mark.parametrize("exactly_once", [False, True])
+@pytest.mark.parametrize("rounds", [1, pytest.param(7, marks=[pytest.mark.long, pytest.mark.timeout(3000)])])
+def test_faults_change_neither_models_nor_alerts(deploy, exactly_once, rounds):
+    rng = random.Random(rounds + exactly_once)
+    client = {
+        "session_timeout_ms": int(SESSION_SECONDS * 1000),
+        "heartbeat_interval_ms": 200,
+        "transaction_timeout_ms": 3000,
+        "request_timeout_ms": 3000,
+    }
+    with Broker() as broker:
+        letters = broker.topic()
+        deployment = deploy(
+            broker,
+            partitions=PARTITIONS,
+            kafka={"exactly_once": exactly_once, "dead_letter_topic": letters, "client": client},
+            state={"interval": 1},
+            log={"level": "debug"},
+        )
+        feeder, faults = Feeder(deployment), Faults(deployment, rng)
+        feeder.start()
+        try:
+            for kind in rng.sample(KINDS * rounds, len(KINDS) * rounds):
+                getattr(faults, kind)()
+                time.sleep(rng.uniform(0, 1))
+                assert all(worker.process.poll() is None for worker in faults.running), kind
+        finally:
+            feeder.stopping.set()
+        feeder.join()
+        deployment.wait_for_commit(*map(len, feeder.sent))
+        for worker in faults.running:
+            worker.wait_until_ready().stop()
+        alerts, snapshots = deployment.alerts(), deployment.snapshots()
+        dead = Counter(
+            (h["partition"], h["offset"]) for h in (dict(m.headers()) for m in broker.read(letters))
+        )
+
+    expected = []
+    for number, sent in enumerate(feeder.sent):
+        partition, its_alerts = deployment.undisturbed(sent, number)
+        expected += its_alerts
+        assert snapshots[number].next_offset == len(sent)
+        assert_same_state(snapshots[number], partition)
+    assert len(expected) > 20
+    assert {alert["id"]: alert for alert in alerts} == {alert["id"]: alert for alert in expected}
+    assert len(dead) == sum(sent.count(b"{bad") for sent in feeder.sent)
+    if exactly_once:
+        assert (len(alerts), dead.total()) == (len(expected), len(dead))
+    print(f"{len(KINDS) * rounds} faults, {len(expected)} alerts, {len(alerts) - len(expected)} duplicates")
