@@ -9,7 +9,8 @@ ARG EXTRAS=
 COPY pyproject.toml README.md LICENSE /source/
 COPY stream_maha /source/stream_maha
 RUN python -m venv --without-pip /opt/venv \
- && pip --python /opt/venv/bin/python install --no-cache-dir "/source$EXTRAS"
+ && pip --python /opt/venv/bin/python install --no-cache-dir "/source$EXTRAS" \
+ && find /opt/venv -type d -name tests -prune -exec rm -r {} +
 COPY deploy/docker/compile_kernels.py /
 RUN NUMBA_CACHE_DIR=/opt/kernels python /compile_kernels.py
 

@@ -32,8 +32,10 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
       KAFKA_LOG_RETENTION_HOURS: 2  # the generator never stops
       KAFKA_LOG_SEGMENT_BYTES: 67108864
-    healthcheck:
-      test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "kafka:19092"]
+    healthcheck:  # healthy once the topic exists, so that the detector never starts without it
+      test: >-
+        /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092
+        --create --if-not-exists --topic fleet --partitions 4
       interval: 15s
       timeout: 15s
       start_period: 60s
@@ -44,7 +46,6 @@ services:
     healthcheck:
       disable: true  # it serves nothing
 
-  # If it starts before the generator has made the topic, it stops and is restarted.
   detector:
     <<: *stream-maha
     volumes: [../config/fleet.yaml:/etc/stream-maha/config.yaml:ro]
@@ -77,6 +78,7 @@ services:
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_AUTH_BASIC_ENABLED: "false"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/anomalies.json
     volumes:
       - ./grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro

@@ -26,6 +26,7 @@ def anomalies() -> dashboard.Dashboard:
         .title_format("{{entity}}: {{feature}}")
         .tag_keys("entity,feature")
         .step("15s")
+        .placement(None)  # the SDK's default hides it in a menu
     )
     return _board(
         "Anomalies",
@@ -203,7 +204,7 @@ def _board(title: str, description: str, *panels: Any) -> dashboard.Dashboard:
         .time("now-1h", "now")
         .refresh("30s")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
-        .link(others.include_vars(True).keep_time(True))
+        .link(others.include_vars(True).keep_time(True).placement(None))
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
         .with_variable(group)
     )
@@ -247,6 +248,7 @@ def _table(title: str, description: str, expr: str, column: str) -> Any:
 
 def _heatmap(title: str, description: str, expr: str) -> Any:
     colors = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("Turbo").steps(64)
+    colors.exponent(0.5).fill("dark-orange")  # Grafana's defaults, for which the SDK would write blanks
     return (
         _panel(heatmap, title, description, "cps")
         .with_target(_query(expr).format(PromQueryFormat.HEATMAP).legend_format("{{le}}").range())

@@ -17,8 +17,11 @@ groups:
       model:
         expr: |
           max by (group, entity, feature) (
-            stream_maha_incident_anomalies >= 20
-            or (stream_maha_incident_anomalies and stream_maha_incident_surprise >= 15)
+            stream_maha_incident_anomalies or last_over_time(stream_maha_incident_anomalies{state="open"}[90s])
+          )
+          and on (group, entity, feature) (
+            max_over_time(stream_maha_incident_anomalies[5m]) >= 20
+            or max_over_time(stream_maha_incident_surprise[5m]) >= 15
           )
         instant: true
         range: false
@@ -105,6 +108,37 @@ groups:
       summary: '{{ .Labels.feature }} has stopped arriving'
       description: Group {{ .Labels.group }} scores events without it, and cannot see a fault in it.
       runbook_url: docs/runbooks.md#streammahafeatureabsent
+  - uid: StreamMahaNoEvents
+    title: StreamMahaNoEvents
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        expr: |
+          sum by (group) (rate(stream_maha_events_total[30m])) == 0
+          and sum by (group) (rate(stream_maha_events_total[1d])) > 0
+        instant: true
+        range: false
+        refId: A
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    for: 5m
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: warning
+    annotations:
+      summary: Group {{ .Labels.group }} has had no event for half an hour
+      description: It had some earlier in the day. A quiet topic does not mean that all is well.
+      runbook_url: docs/runbooks.md#streammahanoevents
   - uid: StreamMahaAnomalyRateHigh
     title: StreamMahaAnomalyRateHigh
     condition: B

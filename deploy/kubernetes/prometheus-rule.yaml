@@ -10,8 +10,11 @@ spec:
     - alert: StreamMahaIncident
       expr: |
         max by (group, entity, feature) (
-          stream_maha_incident_anomalies >= 20
-          or (stream_maha_incident_anomalies and stream_maha_incident_surprise >= 15)
+          stream_maha_incident_anomalies or last_over_time(stream_maha_incident_anomalies{state="open"}[90s])
+        )
+        and on (group, entity, feature) (
+          max_over_time(stream_maha_incident_anomalies[5m]) >= 20
+          or max_over_time(stream_maha_incident_surprise[5m]) >= 15
         )
       labels:
         severity: critical
@@ -45,6 +48,17 @@ spec:
         summary: '{{ $labels.feature }} has stopped arriving'
         description: Group {{ $labels.group }} scores events without it, and cannot see a fault in it.
         runbook_url: docs/runbooks.md#streammahafeatureabsent
+    - alert: StreamMahaNoEvents
+      expr: |
+        sum by (group) (rate(stream_maha_events_total[30m])) == 0
+        and sum by (group) (rate(stream_maha_events_total[1d])) > 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Group {{ $labels.group }} has had no event for half an hour
+        description: It had some earlier in the day. A quiet topic does not mean that all is well.
+        runbook_url: docs/runbooks.md#streammahanoevents
     - alert: StreamMahaAnomalyRateHigh
       expr: |
         sum by (group) (rate(stream_maha_anomalies_total[15m]))

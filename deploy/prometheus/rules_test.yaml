@@ -8,10 +8,10 @@ tests:
     input_series:
       - {series: 'stream_maha_incident_anomalies{group="g", entity="web-3", feature="latency_ms", state="open"}', values: 19 20 stale}
       - {series: 'stream_maha_incident_surprise{group="g", entity="web-3", feature="latency_ms", state="open"}', values: 6 6 stale}
-      - {series: 'stream_maha_incident_anomalies{group="g", entity="db-1", feature="cpu", state="recovered"}', values: _ _ 1 stale}
-      - {series: 'stream_maha_incident_surprise{group="g", entity="db-1", feature="cpu", state="recovered"}', values: _ _ 40 stale}
-      - {series: 'stream_maha_incident_anomalies{group="g", entity="chance", feature="cpu", state="open"}', values: 3x3}
-      - {series: 'stream_maha_incident_surprise{group="g", entity="chance", feature="cpu", state="open"}', values: 11x3}
+      - {series: 'stream_maha_incident_anomalies{group="g", entity="db-1", feature="cpu", state="recovered"}', values: _ _ _ 1 stale}
+      - {series: 'stream_maha_incident_surprise{group="g", entity="db-1", feature="cpu", state="recovered"}', values: _ _ _ 40 stale}
+      - {series: 'stream_maha_incident_anomalies{group="g", entity="chance", feature="cpu", state="open"}', values: 3x4}
+      - {series: 'stream_maha_incident_surprise{group="g", entity="chance", feature="cpu", state="open"}', values: 11x4}
     alert_rule_test:
       - {eval_time: 0m, alertname: StreamMahaIncident, exp_alerts: []}
       - eval_time: 1m
@@ -22,7 +22,7 @@ tests:
               summary: "web-3: latency_ms"
               description: "web-3 is far from its normal behaviour, mostly in latency_ms. Anomalies so far: 20."
               runbook_url: docs/runbooks.md#streammahaincident
-      - eval_time: 2m
+      - eval_time: 3m
         alertname: StreamMahaIncident
         exp_alerts:
           - exp_labels: {severity: critical, group: g, entity: db-1, feature: cpu}
@@ -30,7 +30,30 @@ tests:
               summary: "db-1: cpu"
               description: "db-1 is far from its normal behaviour, mostly in cpu. Anomalies so far: 1."
               runbook_url: docs/runbooks.md#streammahaincident
-      - {eval_time: 3m, alertname: StreamMahaIncident, exp_alerts: []}
+      - {eval_time: 4m, alertname: StreamMahaIncident, exp_alerts: []}
+
+  - name: a page does not resolve while its partition is between two workers
+    interval: 1m
+    input_series:
+      - {series: 'stream_maha_incident_anomalies{group="g", instance="a", entity="web-3", feature="cpu", state="open"}', values: 30 40 stale}
+      - {series: 'stream_maha_incident_anomalies{group="g", instance="b", entity="web-3", feature="cpu", state="open"}', values: _ _ _ 60}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: StreamMahaIncident
+        exp_alerts:
+          - exp_labels: {severity: critical, group: g, entity: web-3, feature: cpu}
+            exp_annotations:
+              summary: "web-3: cpu"
+              description: "web-3 is far from its normal behaviour, mostly in cpu. Anomalies so far: 40."
+              runbook_url: docs/runbooks.md#streammahaincident
+      - eval_time: 3m
+        alertname: StreamMahaIncident
+        exp_alerts:
+          - exp_labels: {severity: critical, group: g, entity: web-3, feature: cpu}
+            exp_annotations:
+              summary: "web-3: cpu"
+              description: "web-3 is far from its normal behaviour, mostly in cpu. Anomalies so far: 60."
+              runbook_url: docs/runbooks.md#streammahaincident
 
   - name: a new normal outlasts its series, and a recovery is not one
     interval: 1m
@@ -65,6 +88,24 @@ tests:
               summary: cpu has stopped arriving
               description: Group g scores events without it, and cannot see a fault in it.
               runbook_url: docs/runbooks.md#streammahafeatureabsent
+
+  - name: a topic that falls silent, beside a slow one, an unused one and a spare worker
+    interval: 1m
+    input_series:
+      - {series: 'stream_maha_events_total{group="g"}', values: 0+1000x10 10000x50}
+      - {series: 'stream_maha_events_total{group="slow", instance="a"}', values: 0x20 1x20 2x20}
+      - {series: 'stream_maha_events_total{group="slow", instance="spare"}', values: 0x60}
+      - {series: 'stream_maha_events_total{group="unused"}', values: 0x60}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: StreamMahaNoEvents, exp_alerts: []}
+      - eval_time: 50m
+        alertname: StreamMahaNoEvents
+        exp_alerts:
+          - exp_labels: {severity: warning, group: g}
+            exp_annotations:
+              summary: Group g has had no event for half an hour
+              description: It had some earlier in the day. A quiet topic does not mean that all is well.
+              runbook_url: docs/runbooks.md#streammahanoevents
 
   - name: the anomaly rate adds up over workers, follows alpha and ignores history
     interval: 1m

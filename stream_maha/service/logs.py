@@ -33,7 +33,7 @@ def describe(alert: Alert) -> str:
     """An alert in one line."""
     head = f"{alert.status} {printable(alert.key.decode())}"
     if alert.reason:
-        return f"{head}: {alert.reason} after {alert.count} anomalies"
+        return f"{head}: {alert.reason} after {alert.count} {'anomaly' if alert.count == 1 else 'anomalies'}"
     return (
         f"{head}: {causes(alert)}; squared distance {alert.distance_squared:.4g}, cutoff {alert.cutoff:.3g}"
     )

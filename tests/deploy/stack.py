@@ -70,10 +70,13 @@ def prometheus(folder, workers, alertmanager_address):
     address = f"127.0.0.1:{free_port()}"
     config = {
         "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
-        "rule_files": [str(DEPLOY / "prometheus/rules.yaml")],
+        "rule_files": ["rules.yaml"],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager_address]}]}]},
         "scrape_configs": [{"job_name": "any-name", "static_configs": [{"targets": workers}]}],
     }
+    (folder / "rules.yaml").write_text(
+        (DEPLOY / "prometheus/rules.yaml").read_text().replace("[90s]", "[3s]")
+    )
     (folder / "prometheus.yaml").write_text(yaml.dump(config))
     flags = ["--config.file=prometheus.yaml", "--storage.tsdb.path=series", f"--web.listen-address={address}"]
 

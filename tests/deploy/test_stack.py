@@ -83,14 +83,19 @@ def stack(broker, tmp_path_factory):
         )
 
 
-def dashboard_queries():
+def dashboard_queries(group):
+    """The title and the query, with its variables filled in."""
+
+    def filled(expr):
+        return re.sub(r"\$__\w+", "1m", expr.replace("$group", group))
+
     for path in sorted((DEPLOY / "grafana/dashboards").iterdir()):
         board = json.loads(path.read_text())
         assert [variable["name"] for variable in board["templating"]["list"]] == ["datasource", "group"]
-        yield from (mark["expr"] for mark in board["annotations"].get("list", []))
+        yield from ((mark["name"], filled(mark["expr"])) for mark in board["annotations"].get("list", []))
         for panel in board["panels"]:
             assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
-            yield from (target["expr"] for target in panel["targets"])
+            yield from ((panel["title"], filled(target["expr"])) for target in panel["targets"])
 
 
 def test_a_fault_pages_by_name_fills_the_dashboards_and_resolves(broker, stack):
@@ -110,9 +115,13 @@ def test_a_fault_pages_by_name_fills_the_dashboards_and_resolves(broker, stack):
     )
     assert page["annotations"]["summary"] == "web-3: latency_ms"
 
-    for expr in dashboard_queries():
-        expr = re.sub(r"\$__\w+", "1m", expr.replace("$group", stack.group_id))
+    queries = list(dashboard_queries(stack.group_id))
+    for _, expr in queries:
         wait_for(lambda expr=expr: any(map(math.isfinite, stack.query(expr))), f"data for {expr}", timeout=20)
+    last = dict(queries)
+    assert stack.query(last["Workers ready"]) == stack.query(last["Open incidents"]) == [2]
+    assert stack.query(last["Incidents by entity"]) == [30]
+    assert [len(stack.query(last[title])) for title in ("Throughput", "CPU", "Lag by partition")] == [2, 2, 2]
     for address in stack.workers:
         run("promtool", "check", "metrics", input=get(f"http://{address}/metrics")[1])
 

@@ -109,7 +109,8 @@ def test_a_name_or_password_that_looks_like_a_number_stays_as_written(load, text
 def test_numbers_may_be_spelt_in_any_usual_way(load):
     settings = load(
         "events: {features: [a], max_entities: 1_000}\nalerts: {silence: 1.50}\n"
-        "detector: {alpha: .010, half_life: none, warmup: 1_00, cutoff: 3e1, robust: no, min_change: {a: 0.50}}"
+        "detector: {alpha: .010, half_life: none, warmup: 1_00, cutoff: 3e1, robust: no,"
+        " min_change: {a: 0.50}}"
     ).settings()
     assert settings.options == Options(["a"], 0.01, 30, None, 100, False, min_change={"a": 0.5})
     assert (settings.max_entities, settings.rules.silence) == (1000, 1.5)
