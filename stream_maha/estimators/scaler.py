@@ -8,8 +8,9 @@ from warnings import warn
 import numpy as np
 from river import base
 
-from stream_maha.estimators.whitening import Levels, Whitener
+from stream_maha.estimators.whitener import Levels, Whitener
 from stream_maha.model.arrays import Floats
+from stream_maha.model.moments import LARGEST_VALUE
 
 _SETTLING_EVENTS = 100
 
@@ -86,9 +87,10 @@ class MahalanobisScaler(base.Transformer):
 
 def _number(value: Any) -> float:
     try:
-        return float(value)
+        number = float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
+    return number if abs(number) <= LARGEST_VALUE else math.nan
 
 
 def _usable(value: object) -> bool:

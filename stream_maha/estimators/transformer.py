@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_maha.errors import UserError, did_you_mean
-from stream_maha.estimators.whitening import Levels, Whitener
+from stream_maha.estimators.whitener import Levels, Whitener
 from stream_maha.model.arrays import Floats
+from stream_maha.model.moments import LARGEST_VALUE
 
 try:
     from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
@@ -60,14 +61,21 @@ class MahalanobisTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn more rows, with the same result as one `fit`. A new level adds an output column."""
         whitener = getattr(self, "whitener_", None) or self._start(X)
-        whitener.learn(*self._split(X, whitener))
+        numbers, levels = self._split(X, whitener)
+        _refuse_infinite(numbers, whitener)
+        whitener.learn(numbers, levels)
         self.whitener_ = whitener
         return self
 
     def transform(self, X: Any) -> Floats:
         """Rows whose squared norms are their squared Mahalanobis distances."""
         whitener = self._ready()
-        return whitener.transform(*self._split(X, whitener))
+        numbers, levels = self._split(X, whitener)
+        try:
+            return whitener.transform(numbers, levels)
+        except OverflowError:
+            _refuse_infinite(numbers, whitener)
+            raise
 
     def inverse_transform(self, X: Any) -> Any:
         """The original rows, as an array. If a frame with categories was learned, as that kind of frame."""
@@ -81,7 +89,10 @@ class MahalanobisTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         columns = dict(zip([*whitener.numeric, *whitener.categorical], [*numbers.T, *levels], strict=True))
         if self._backend is not None:
             named: dict[Any, Any] = {name: columns[column] for column, name in enumerate(whitener.names)}
-            return nw.from_dict(named, backend=self._backend).to_native()
+            frame = nw.from_dict(named, backend=self._backend).to_native()
+            if nw.dependencies.is_pandas_dataframe(frame) and nw.dependencies.is_pandas_dataframe(X):
+                frame.index = X.index
+            return frame
         rows = np.empty((len(numbers), len(columns)), object)
         for column, values in columns.items():
             rows[:, column] = values
@@ -114,7 +125,8 @@ class MahalanobisTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         return tags
 
     def _ready(self) -> Whitener:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # asking scikit-learn takes longer than transforming a row
+            check_is_fitted(self)
         whitener: Whitener = self.whitener_
         if whitener.moments.count < 2:
             raise UserError("A covariance cannot be learned from 1 sample: fit more rows.")
@@ -137,8 +149,17 @@ class MahalanobisTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
         return Whitener(names, found | {_position(name, names) for name in ([] if named is None else named)})
 
     def _table(self, X: Any, with_levels: bool) -> NDArray[Any]:
+        if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
+            return X
         dtype = object if with_levels else np.float64
-        return np.asarray(check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self))
+        try:
+            return np.asarray(check_array(X, dtype=dtype, ensure_all_finite=False, estimator=self))
+        except ValueError as error:
+            if "string" not in str(error):
+                raise
+            raise UserError(
+                f"X holds text ({error}). Give its column's position in `categorical`."
+            ) from error
 
     def _split(self, X: Any, whitener: Whitener) -> tuple[Floats, Levels]:
         frame = _frame(X)
@@ -146,9 +167,13 @@ class MahalanobisTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
             table = self._table(X, bool(whitener.categorical))
             validate_data(self, table, reset=False, skip_check_array=True)
             numbers = table[:, whitener.numeric] if whitener.categorical else table
-            levels = [[x if x == x else None for x in table[:, column]] for column in whitener.categorical]
+            levels = [_with_none(table[:, column].tolist()) for column in whitener.categorical]
             return np.asarray(numbers, np.float64), levels
         validate_data(self, X, reset=False, skip_check_array=True)
+        if not whitener.categorical and all(
+            kind.is_float() or kind.is_integer() for kind in frame.schema.values()
+        ):
+            return np.asarray(frame.to_numpy(), np.float64), []
         columns = list(frame.iter_columns())
         numbers = np.empty((len(frame), len(whitener.numeric)), order="F")
         for place, column in enumerate(whitener.numeric):
@@ -161,6 +186,8 @@ def _frame(X: Any) -> "nw.DataFrame[Any] | None":
 
 
 def _position(name: object, names: list[Hashable]) -> int:
+    if isinstance(name, bool | np.bool_):
+        raise UserError(f"categorical holds {name}. Give the columns' names or positions, not a mask.")
     if name in names:
         return names.index(name)
     if isinstance(name, Integral) and -len(names) <= int(name) < len(names):
@@ -184,5 +211,24 @@ def _numbers(series: "nw.Series[Any]") -> NDArray[Any]:
 
 
 def _levels(series: "nw.Series[Any]") -> list[Any]:
-    pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
-    return [None if null or value != value else value for value, null in pairs]
+    values = series.to_list()
+    for row in series.is_null().arg_true().to_list():  # pandas has several spellings for it
+        values[row] = None
+    return _with_none(values) if series.dtype.is_float() else values
+
+
+def _with_none(values: list[Any]) -> list[Any]:
+    return [value if value == value else None for value in values]
+
+
+def _refuse_infinite(numbers: Floats, whitener: Whitener) -> None:
+    for extreme in (
+        np.fmax.reduce(numbers, axis=None, initial=0),
+        np.fmin.reduce(numbers, axis=None, initial=0),
+    ):
+        if abs(extreme) > LARGEST_VALUE:
+            row, place = np.argwhere(numbers == extreme)[0]
+            raise UserError(
+                f"Column {whitener.names[whitener.numeric[place]]!r} has {extreme} in row {row}, and the limit "
+                f"is ±{LARGEST_VALUE}. Correct it, or put NaN there to mark it as missing."
+            )

@@ -1,23 +1,16 @@
 """The Mahalanobis transform on plain arrays, for the transformer, the scaler and the report."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
-from warnings import warn
 
+import numba
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import blas, lapack
 
-from stream_maha.errors import UserError
-from stream_maha.model.arrays import Floats, Ints
-from stream_maha.model.moments import Moments
+from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.model.pointers import at
 
-MAX_LEVELS = 1000
-_BLOCK_ROWS = 4096
-_ONE_THREAD_PRODUCTS = (
-    2**18
-)  # past this OpenBLAS wakes its threads, which costs more than a narrow block does
-
-Levels = Sequence[Sequence[Hashable]]  # for each categorical column, the level in each row
+_TILE = 64  # rows that are multiplied together
+_WIDEST = 200  # for the kernel; BLAS is faster on wider rows
 
 
 class Whitening:
@@ -27,146 +20,125 @@ class Whitening:
     """
 
     def __init__(self, mean: Floats, root: Floats) -> None:
+        width = len(mean)
         self.mean = mean
-        # The inverse of `factor` is the Cholesky factor of the columns in reverse order, flipped back.
-        upper = np.linalg.qr(root[::-1].T, mode="r")
-        self._inverse = np.ascontiguousarray((np.sign(upper.diagonal())[:, None] * upper)[::-1, ::-1])
-        self.factor: Floats = solve_triangular(self._inverse, np.eye(len(mean)), lower=True)
+        self.factor = self._inverse = np.zeros((0, 0))
+        if width:
+            # The inverse of `factor` is the Cholesky factor of the columns in reverse order, flipped back.
+            self._inverse = np.triu(lapack.dgeqrfp(root[::-1].T)[0][:width])[::-1, ::-1]
+            self.factor = lapack.dtrtri(self._inverse, lower=True)[0]
+        self._weights = np.zeros((width + -width % 4,) * 2)
+        self._weights[:width, :width] = self.factor.T
 
     def transform(self, rows: Floats) -> Floats:
         """A NaN takes its expected value given the rest, so the squared norm is the marginal distance."""
-        out = np.empty(rows.shape)
-        width = max(len(self.mean), 1)
-        half = width // 16 * 8 if width >= 32 else width  # skips the zeros in the upper right quarter
-        left, right = self.factor[:, :half], self.factor[half:, half:]
-        step = min(_ONE_THREAD_PRODUCTS // (width * half), _BLOCK_ROWS) if width <= 64 else _BLOCK_ROWS
-        means = np.tile(self.mean, (min(step, len(rows)), 1))  # numpy is slow to broadcast short rows
-        buffer = np.empty_like(means)
-        with np.errstate(invalid="ignore"):
-            for start in range(0, len(rows), step):
-                block, whitened = rows[start : start + step], out[start : start + step]
-                # Centring comes first: x·factor − mean·factor would lose the digits that an offset takes.
-                centred = np.subtract(block, means[: len(block)], out=buffer[: len(block)])
-                np.matmul(centred, left, out=whitened[:, :half])
-                if half < width:
-                    np.matmul(centred[:, half:], right, out=whitened[:, half:])
-                # The first output depends on every input, so it alone shows whether any is missing.
-                if not math.isfinite(whitened[:, :1].sum()):
-                    self._marginalise(centred, whitened)
-        return out
+        whitened, all_finite = self._product(rows)
+        if not all_finite:
+            holed = np.flatnonzero(~np.isfinite(whitened[:, 0]))
+            missing = np.isnan(rows[holed], order="C")
+            known, all_finite = self._product(np.where(missing, self.mean, rows[holed]))
+            if not all_finite:
+                raise OverflowError("A value is infinite, or too large to transform.")
+            alike = np.lexsort(np.packbits(missing, axis=1).T)
+            _project(known, missing, alike, np.array(self.factor, order="C"), np.empty(self.factor.shape))
+            whitened[holed] = known
+        return whitened
 
     def inverse_transform(self, whitened: Floats) -> Floats:
         return whitened @ self._inverse + self.mean
 
-    def _marginalise(self, centred: Floats, whitened: Floats) -> None:
-        missing = ~np.isfinite(centred)
-        rows = np.flatnonzero(missing.any(axis=1))
-        patterns, pattern_of = np.unique(missing[rows], axis=0, return_inverse=True)
-        for number, pattern in enumerate(patterns):
-            alike = rows[pattern_of == number]
-            known = np.where(pattern, 0.0, centred[alike]) @ self.factor
-            free = np.linalg.qr(self.factor[pattern].T).Q
-            whitened[alike] = known - known @ free @ free.T
+    def _product(self, rows: Floats) -> tuple[Floats, bool]:
+        if rows.shape[1:] != self.mean.shape:
+            raise ValueError(f"Expected rows of {len(self.mean)} values, not the shape {rows.shape}.")
+        if len(self.mean) > _WIDEST:
+            out = blas.dtrmm(1.0, self.factor, (rows - self.mean).T, lower=1, trans_a=1, overwrite_b=1).T
+            return out, bool(np.isfinite(out[:, 0]).all())
+        order, steps = ("F", (1, len(rows))) if rows.flags.f_contiguous else ("C", (len(self.mean), 1))
+        values = np.asarray(rows, np.float64).ravel(order)  # type: ignore[call-overload]
+        values.flags.writeable = False  # a view; numba would compile once more for a writable one
+        out, work = np.empty(rows.shape), np.zeros((len(self._weights) + 4) * _TILE + 8)
+        aligned = work[-work.ctypes.data // 8 % 8 :]
+        return out, _multiply(values, *steps, self.mean, self._weights, out, aligned)
 
 
-class Whitener:
-    """Learns the whitening of numeric and categorical columns. A category's dummies stand in its place."""
+@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")  # type: ignore[untyped-decorator]
+def _multiply(
+    values: Floats, row_step: int, column_step: int, mean: Floats, weights: Floats, out: Floats, work: Floats
+) -> bool:
+    """out = (rows − mean)·weightsᵀ, for upper triangular weights that are padded to a multiple of 4.
 
-    def __init__(self, names: Sequence[Hashable], categorical: Iterable[int]) -> None:
-        self.names = list(names)
-        self.categorical = sorted(categorical)
-        self.numeric = sorted(set(range(len(names))) - set(self.categorical))
-        self.present = np.zeros(len(self.numeric), np.int64)  # values learned in each numeric column
-        self.moments = Moments(len(self.numeric))
-        # Every level has a column in `moments`; which one is dropped is settled when the whitening is made.
-        self._level_columns: dict[int, dict[Hashable, int]] = {column: {} for column in self.categorical}
-        self._whitening: Whitening | None = None
+    Faster than BLAS on narrow rows: it makes one pass, skips the zeros and wakes no threads.
+    Centring comes first, since rows·factor − mean·factor would lose the digits that an offset takes.
+    """
+    (rows, width), padded = out.shape, len(weights)
+    z, tile, check = at(work, 0), at(work, 4 * _TILE), 0.0
+    for start in range(0, rows if width else 0, _TILE):
+        count = min(_TILE, rows - start)
+        for j in range(width):
+            column, centre = at(values, start * row_step + j * column_step), mean[j]
+            for r in range(count):
+                tile[j * _TILE + r] = column[r * row_step] - centre
+        for j in range(0, width, 4):
+            for r in range(4 * _TILE):
+                z[r] = 0.0
+            for i in range(j, width, 4):  # four inputs by four outputs, so the weights stay in registers
+                w, x = at(weights, j * padded + i), at(tile, i * _TILE)
+                a = w[0], w[1], w[2], w[3]
+                b = w[padded], w[padded + 1], w[padded + 2], w[padded + 3]
+                c = w[2 * padded], w[2 * padded + 1], w[2 * padded + 2], w[2 * padded + 3]
+                d = w[3 * padded], w[3 * padded + 1], w[3 * padded + 2], w[3 * padded + 3]
+                for r in range(_TILE):
+                    p, q, u, v = x[r], x[_TILE + r], x[2 * _TILE + r], x[3 * _TILE + r]
+                    z[r] = z[r] + a[0] * p + a[1] * q + a[2] * u + a[3] * v
+                    z[_TILE + r] = z[_TILE + r] + b[0] * p + b[1] * q + b[2] * u + b[3] * v
+                    z[2 * _TILE + r] = z[2 * _TILE + r] + c[0] * p + c[1] * q + c[2] * u + c[3] * v
+                    z[3 * _TILE + r] = z[3 * _TILE + r] + d[0] * p + d[1] * q + d[2] * u + d[3] * v
+            for r in range(min(4, width - j) * _TILE):  # no later output needs these inputs
+                tile[j * _TILE + r] = z[r]
+        for r in range(count):
+            row = at(out, (start + r) * width)
+            for j in range(width):
+                row[j] = tile[j * _TILE + r]
+            check += row[0]  # the first output depends on every input
+    return math.isfinite(check)
 
-    def learn(self, numbers: Floats, levels: Levels) -> None:
-        self.moments.learn(self._with_indicators(numbers, levels) if levels else numbers)
-        self.present += np.isfinite(numbers).sum(axis=0)
-        self._whitening = None
 
-    def levels(self, column: int) -> list[Hashable]:
-        """The first is the one that is dropped."""
-        return sorted(self._level_columns[column], key=lambda level: (level is None, str(level)))
+@kernel
+def _project(whitened: Floats, missing: Bools, order: Ints, factor: Floats, basis: Floats) -> None:
+    """Take from each row what its missing inputs could explain. In `order`, rows with like gaps are adjacent."""
+    width, previous, rank = len(factor), -1, 0
+    for row in order:
+        changed = previous < 0
+        for j in range(width):
+            changed |= missing[row, j] != missing[previous, j]
+        if changed:
+            rank = 0
+            for j in range(width):
+                if missing[row, j]:
+                    _extend(basis, rank, factor[j])
+                    rank += 1
+        _remove(basis, rank, whitened[row])
+        previous = row
 
-    def output_names(self, names: Sequence[Hashable]) -> list[Hashable]:
-        return [
-            output
-            for column, name in enumerate(names)
-            for output in (
-                [f"{name}={level}" for level in self.levels(column)[1:]]
-                if column in self._level_columns
-                else [name]
-            )
-        ]
 
-    def whitening(self) -> Whitening:
-        if self._whitening is None:
-            order = np.empty(self._starts()[-1], np.int64)
-            order[self._starts()[self.numeric]] = np.arange(len(self.numeric))
-            for column, dummies in self._dummies():
-                order[dummies] = [self._level_columns[column][level] for level in self.levels(column)[1:]]
-            self._whitening = Whitening(self.moments.mean[order], self.moments.cholesky[order])
-        return self._whitening
+@kernel
+def _extend(basis: Floats, rank: int, vector: Floats) -> None:
+    """Gram–Schmidt."""
+    new, norm = basis[rank], 0.0
+    for j in range(len(new)):
+        new[j] = vector[j]
+    _remove(basis, rank, new)
+    for value in new:
+        norm += value * value
+    for j in range(len(new)):
+        new[j] /= math.sqrt(norm)
 
-    def transform(self, numbers: Floats, levels: Levels) -> Floats:
-        """A level that was never learned counts as a missing value, with a warning."""
-        if not levels:
-            return self.whitening().transform(numbers)
-        starts = self._starts()
-        rows = np.empty((len(numbers), starts[-1]))
-        rows[:, starts[self.numeric]] = numbers
-        for (column, dummies), values in zip(self._dummies(), levels, strict=True):
-            index = {level: number for number, level in enumerate(self.levels(column))}
-            codes = np.array([index.get(value, -1) for value in values], np.int64)[:, None]
-            rows[:, dummies] = np.where(codes < 0, np.nan, codes == np.arange(1, len(index)))
-            if unseen := sorted(map(repr, set(values) - index.keys() - {None})):
-                warn(
-                    f"Column {self.names[column]!r} has levels that were never learned, and count as "
-                    f"missing: {', '.join(unseen[:5])}.",
-                    stacklevel=2,
-                )
-        return self.whitening().transform(rows)
 
-    def inverse_transform(self, whitened: Floats) -> tuple[Floats, Levels]:
-        """A point between levels, such as a cluster's centre, gets the nearest one."""
-        rows = self.whitening().inverse_transform(whitened)
-        levels = []
-        for column, dummies in self._dummies():
-            weights = np.column_stack([1 - rows[:, dummies].sum(axis=1), rows[:, dummies]])
-            known = self.levels(column)
-            levels.append([known[number] for number in weights.argmax(axis=1)])
-        return rows[:, self._starts()[self.numeric]], levels
-
-    def _starts(self) -> Ints:
-        """Where each input column starts in the output; last, the output's width."""
-        widths = np.ones(len(self.names), np.int64)
-        widths[self.categorical] = [max(len(known) - 1, 0) for known in self._level_columns.values()]
-        return np.concatenate([[0], widths.cumsum()])
-
-    def _dummies(self) -> list[tuple[int, slice]]:
-        starts = self._starts()
-        return [(column, slice(starts[column], starts[column + 1])) for column in self.categorical]
-
-    def _with_indicators(self, numbers: Floats, levels: Levels) -> Floats:
-        columns = list(zip(self._level_columns.items(), levels, strict=True))
-        for (column, known), values in columns:
-            if (count := len(known.keys() | set(values))) > MAX_LEVELS:
-                raise UserError(
-                    f"Column {self.names[column]!r} has {count} levels and the limit is {MAX_LEVELS}. "
-                    "Leave it out if it is an id, or group its rare levels."
-                )
-        before = width = self.moments.width
-        for (_, known), values in columns:
-            for level in dict.fromkeys(values):
-                if level not in known:
-                    known[level], width = width, width + 1
-        if width > before:
-            self.moments.widen(width - before)
-        rows = np.zeros((len(numbers), width))
-        rows[:, : numbers.shape[1]] = numbers
-        for (_, known), values in columns:
-            rows[np.arange(len(rows)), [known[value] for value in values]] = 1
-        return rows
+@kernel
+def _remove(basis: Floats, rank: int, vector: Floats) -> None:
+    for k in range(rank):
+        along = 0.0
+        for j in range(len(vector)):
+            along += basis[k, j] * vector[j]
+        for j in range(len(vector)):
+            vector[j] -= along * basis[k, j]

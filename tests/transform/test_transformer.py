@@ -71,9 +71,9 @@ def test_level_distances_whichever_is_dropped(levels):
     assert_allclose(squared_norms(whitened), [0.99, 2.31, 3.96])
 
 
-@pytest.mark.parametrize("columns", [2, 5, 37, 70])
+@pytest.mark.parametrize("columns", [2, 5, 37, 210])
 def test_output_is_centred_data_times_the_lower_factor_of_the_inverse(columns):
-    x = correlated(9000, columns)
+    x = correlated(5000, columns)
     lower = np.linalg.cholesky(np.linalg.inv(np.cov(x.T)))
     transformer = MahalanobisTransformer().fit(x)
     whitened = transformer.transform(x)
@@ -101,16 +101,17 @@ def test_collinear_and_constant_columns():
     assert np.isfinite(broken).all() and (broken > 1e4).all()
 
 
-def test_missing_values_give_the_marginal_distance():
-    x = correlated()
+@pytest.mark.parametrize(("rows", "columns"), [(100, 5), (3, 210)])
+def test_missing_values_give_the_marginal_distance(rows, columns):
+    x = correlated(columns=columns)
     transformer = MahalanobisTransformer().fit(x)
-    holed = np.where(np.random.default_rng(0).random((40, 5)) < 0.3, np.nan, x[:40])
+    holed = np.where(np.random.default_rng(0).random((rows, columns)) < 0.2, np.nan, x[:rows])
     for row, norm in zip(holed, squared_norms(transformer.transform(holed)), strict=True):
         known = x[:, ~np.isnan(row)]
         inverse = np.linalg.inv(np.atleast_2d(np.cov(known.T)))
         distance = cdist([row[~np.isnan(row)]], [known.mean(axis=0)], "mahalanobis", VI=inverse).item()
         assert norm == pytest.approx(distance**2)
-    assert_allclose(transformer.transform(np.full((1, 5), np.nan)), 0)
+    assert_allclose(transformer.transform(np.full((1, columns), np.nan)), 0)
 
 
 def test_missing_values_do_not_shrink_what_is_learned():
@@ -142,7 +143,7 @@ def test_named_categories_and_set_output():
     whitened = transformer.fit_transform(frame)
     assert list(whitened.columns) == ["a", "colour=4", "colour=5", "b", "on"]
     assert whitened.index.equals(frame.index)
-    assert transformer.inverse_transform(whitened)["colour"].tolist() == frame["colour"].tolist()
+    assert transformer.inverse_transform(whitened)["colour"].equals(frame["colour"])
     table = frame.to_numpy(float)
     by_position = MahalanobisTransformer(categorical=[1]).fit(table)
     assert_allclose(by_position.transform(table), whitened)
@@ -179,11 +180,53 @@ def test_a_missing_level_that_was_learned_is_a_level():
         ({"colour": ["a", "b"]}, ["color"], "Did you mean 'colour'"),
         ({"at": pd.date_range("2024-01-01", periods=3)}, None, "'at' holds Datetime"),
         ({"a": [1.0, 2.0], "empty": [np.nan, np.nan]}, None, "'empty' has had fewer than 2 values"),
+        ({"a": [1.0, 2.0, 3.0], "b": [1, np.nan, -np.inf]}, None, "'b' has -inf in row 2"),
+        ({"a": [1, 2], "b": [3, 4]}, [False, True], "not a mask"),
     ],
 )
 def test_bad_input_names_the_column(columns, categorical, message):
     with pytest.raises(UserError, match=message):
         MahalanobisTransformer(categorical).fit(pd.DataFrame(columns))
+
+
+def test_text_in_an_array_asks_for_categorical():
+    with pytest.raises(UserError, match=r"'red'.*`categorical`"):
+        MahalanobisTransformer().fit([[1, "red"], [2, "blue"]])
+
+
+@pytest.mark.parametrize("value", [np.inf, 1e308])
+def test_an_infinite_value_is_refused_and_spoils_nothing(value):
+    transformer = MahalanobisTransformer().fit(B / 1000)
+    for method in (transformer.transform, transformer.partial_fit):
+        with pytest.raises(UserError, match=r"Column 1 has .* in row 1"):
+            method([[np.nan, 1], [0, value]])
+    assert_allclose(squared_norms(transformer.transform([[0.002, -0.002]])), [10])
+
+
+@pytest.mark.parametrize("columns", [1, 3, 4, 9])
+@pytest.mark.parametrize("rows", [1, 63, 64, 130])
+def test_every_layout_gives_the_same_rows(rows, columns):
+    x = correlated(300, columns).round(2) * 100
+    transformer = MahalanobisTransformer().fit(x)
+    x = x[:rows].round()
+    kept, expected = x.copy(), (x - transformer.mean_) @ transformer.factor_
+    for given in (
+        x,
+        np.asfortranarray(x),
+        x.repeat(2, axis=1)[:, ::2],
+        x.astype(">f8"),
+        x.astype(int),
+        pd.DataFrame(x),
+    ):
+        assert_allclose(transformer.transform(given), expected, atol=1e-9)
+    assert x.flags.writeable and (x == kept).all()
+
+
+@pytest.mark.parametrize("make", [lambda data: pd.DataFrame(data).convert_dtypes(), pl.DataFrame, pa.table])
+def test_a_null_in_a_frame_is_a_missing_value(make):
+    transformer = MahalanobisTransformer().fit(make({"a": B[:, 0].astype(int), "b": B[:, 1] / 2}))
+    whitened = transformer.transform(make({"a": [2, None, 2], "b": [None, 1.0, -1.0]}))
+    assert_allclose(squared_norms(whitened), [5 / 3, 5 / 3, 10])
 
 
 def test_k_means_finds_groups_that_correlation_hides():
