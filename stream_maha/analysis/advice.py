@@ -35,7 +35,8 @@ def config_lines(settings: Settings, cutoff: str | float) -> str:
         options["season"] = [
             each if isinstance(each, str) else duration_seconds("season", each) for each in options["season"]
         ]
-    events = {role: options.pop(role) for role in ("features", "categorical", "context") if role in options}
+    roles: Sequence[str] = ("features", "categorical", "context")
+    events = {role: options.pop(role) for role in roles if role in options}
     events |= _changed(settings, Settings(Options()), skip=("options", "rules"))
     detector = {**options, "alpha": settings.options.alpha, "cutoff": cutoff}
     sections = msgspec.to_builtins({"events": events, "detector": detector}, enc_hook=np.generic.item)
@@ -119,20 +120,22 @@ def _fit(study: Trial, alpha: float) -> list[str]:
         )
     elif (passed < expected - chance - np.minimum(expected / 2, much)).any():
         verdict = "Chi-square does not fit: fewer rows pass its cutoffs than it expects."
+    why = "No scored row is labelled anomalous" if study.has_labels else "There are no labels"
+    freedom = count(distances.usual_dof, "degree")
     return [
-        ("No scored row is labelled anomalous" if study.has_labels else "There are no labels")
-        + f", so here are the distances against chi-square with {count(distances.usual_dof, 'degree')} of freedom:",
+        f"{why}, so here are the distances against chi-square with {freedom} of freedom:",
         _table(("cutoff", "expected past it", "seen past it", f"rows {_unit(study)}"), rows),
         verdict,
-        f"Proposed: the adaptive cutoff at alpha {percent(alpha)}, which follows each model's own tail. Here it is "
-        f"about {number(distances.usual_cutoff)}, and flags {percent(study.flagged / seen.count)} of the rows, real "
-        f"anomalies included. {_alerts(study)}",
+        f"Proposed: the adaptive cutoff at alpha {percent(alpha)}, which follows each model's own tail. "
+        f"Here it is about {number(distances.usual_cutoff)}, and flags {percent(study.flagged / seen.count)} "
+        f"of the rows, real anomalies included. {_alerts(study)}",
     ]
 
 
 def _alerts(trial: Trial) -> str:
     basis = f"in {number(trial.days)} days" if trial.days else "and no times, which a figure for a day needs"
-    return f"Expect {number(_rate(trial.alerts, trial))} alerts {_unit(trial)} (the data has {trial.alerts:,} {basis})."
+    rate = number(_rate(trial.alerts, trial))
+    return f"Expect {rate} alerts {_unit(trial)} (the data has {trial.alerts:,} {basis})."
 
 
 def _rate(amount: int, trial: Trial) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -24,6 +24,7 @@ class Calibration:
     settings: Settings
     study: Trial  # learned the normal rows alone
     check: Trial  # ran with the proposal and learned every row, as the daemon will
+    left_out: dict[str, str] = field(default_factory=dict)  # columns, each with the reason
 
     @property
     def cutoff(self) -> str | float:
@@ -53,7 +54,9 @@ class Calibration:
         return advice.config_lines(self.settings, self.cutoff)
 
     def __repr__(self) -> str:
-        return advice.explain(self.study, self.check, self.settings.options.alpha) + "\n\n" + self.config
+        left_out = "".join(f"Left out {name!r}: {reason}.\n" for name, reason in self.left_out.items())
+        grounds = advice.explain(self.study, self.check, self.settings.options.alpha)
+        return f"{left_out}{grounds}\n\n{self.config}"
 
 
 def calibrate(
@@ -77,16 +80,17 @@ def calibrate(
     >>> result.recall, result.false_alarm_rate
     (1.0, 0.0)
     """
-    settings = load_config(config and fspath(config)).settings(entity=entity, time=time)
+    settings = load_config(fspath(config) if config else None).settings(entity=entity, time=time)
     settings = replace(settings, options=replace(settings.options, **options))
     hints = Hints(labels if isinstance(labels, str) else None, guess_entity=not settings.options.features)
     if not isinstance(data, str | PathLike):
-        settings, read = frame_batches(data, None if hints.label else labels, settings, hints)
+        roles, read = frame_batches(data, None if hints.label else labels, settings, hints)
     elif labels is None or hints.label:
-        settings, read = file_batches(fspath(data), settings, hints)
+        roles, read = file_batches(fspath(data), settings, hints)
     else:
         raise UserError("With a file, labels is the name of one of its columns.")
-    return propose(settings, study_of(read(), settings), read)
+    proposal = propose(roles.settings, study_of(read(), roles.settings), read)
+    return replace(proposal, left_out=roles.left_out)
 
 
 def study_of(batches: Batches, settings: Settings) -> Trial:
@@ -121,7 +125,7 @@ def propose(settings: Settings, study: Trial, read: Callable[[], Batches]) -> Ca
 
 
 def _middle(low: float, high: float) -> float:
-    """The geometric mean in as few digits as stay in the gap; but a huge anomaly must not hide modest ones."""
+    """The geometric mean in as few digits as stay in the gap, but low enough to see milder faults."""
     low = max(low, min(1.0, high / 4))
     middle = min(math.sqrt(low * high), 10 * low)
     rounded = (float(f"{middle:.{digits}g}") for digits in range(3, 18))

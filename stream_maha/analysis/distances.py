@@ -27,7 +27,7 @@ class Histogram:
 
     def above(self, cutoffs: Floats) -> Ints:
         """How many values exceed each cutoff, once that is rounded up to three digits."""
-        return self.count - self._bins.cumsum()[np.searchsorted(EDGES, cutoffs)]
+        return np.asarray(self.count - self._bins.cumsum()[np.searchsorted(EDGES, cutoffs)])
 
     def cutoff_for(self, share: float) -> float:
         """The lowest cutoff of three digits that at most this share of the values exceeds."""

@@ -12,7 +12,8 @@ import polars as pl
 
 from stream_maha.analysis.trial import Batches
 from stream_maha.connectors.files.cells import CellReader
-from stream_maha.connectors.files.roles import Hints, Sample, choose_roles
+from stream_maha.connectors.files.roles import Hints, Roles, choose_roles
+from stream_maha.connectors.files.sample import Sample
 from stream_maha.connectors.files.source import FileSource
 from stream_maha.connectors.files.tables import SAMPLE_ROWS
 from stream_maha.errors import UserError
@@ -33,24 +34,23 @@ def source_batches(source: FileSource) -> Batches:
         yield from ((events, source.labels(events.offsets)) for _, events in polled)
 
 
-def file_batches(path: str, settings: Settings, hints: Hints) -> tuple[Settings, Callable[[], Batches]]:
-    """The settings with each column's role filled in, and a function that reads the rows."""
+def file_batches(path: str, settings: Settings, hints: Hints) -> tuple[Roles, Callable[[], Batches]]:
+    """Each column's role, and a function that reads the rows."""
     require_rereadable(path)
 
     def read() -> Batches:
         with FileSource(path, settings, hints) as source:
             yield from source_batches(source)
             source.require_rows()
-            for warning in source.warnings():
-                warn(warning, stacklevel=1)
+            _warn(source.warnings())
 
     with FileSource(path, settings, hints) as source:
-        return source.settings, read
+        return source.roles, read
 
 
 def frame_batches(
     data: Any, labels: Any, settings: Settings, hints: Hints
-) -> tuple[Settings, Callable[[], Batches]]:
+) -> tuple[Roles, Callable[[], Batches]]:
     """The same for data in memory, whose columns get their roles as a file's do."""
     frame = _as_polars(data)
     if labels is not None:
@@ -66,15 +66,24 @@ def frame_batches(
     )
 
     def read() -> Batches:
-        for events, labelled in CellReader(roles).batches((rows, {}) for rows in frame.iter_slices(50_000)):
+        reader = CellReader(roles)
+        for events, labelled in reader.batches((rows, {}) for rows in frame.iter_slices(50_000)):
             yield events, np.isin(events.offsets, labelled) if roles.label else None
+        _warn(reader.warnings())
 
-    return roles.settings, read
+    return roles, read
+
+
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warn(message, stacklevel=1)
 
 
 def _as_polars(data: Any) -> pl.DataFrame:
+    if nw.dependencies.is_pandas_dataframe(data):
+        return _from_pandas(data)
     if nw.dependencies.is_into_dataframe(data):
-        frame = nw.from_native(data, eager_only=True).to_polars()
+        frame: pl.DataFrame = nw.from_native(data, eager_only=True).to_polars()
         return frame.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).cast(pl.String))
     rows = np.asarray(data)
     if rows.ndim != 2 or rows.dtype.kind not in "biuf":
@@ -83,3 +92,15 @@ def _as_polars(data: Any) -> pl.DataFrame:
             "Give numbers as (rows, features), a frame, or a path."
         )
     return pl.DataFrame(rows, [f"x{column}" for column in range(rows.shape[1])], orient="row")
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """Column by column, since polars' own conversion needs pyarrow. An index of times is a column."""
+    columns = []
+    for name, cells in (frame.reset_index() if frame.index.dtype.kind == "M" else frame).items():
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
+            columns.append(pl.Series(str(name), cells.to_numpy()))
+        else:
+            texts = pl.Series(str(name), list(map(str, cells.tolist())), pl.String)
+            columns.append(texts.set(pl.Series(cells.isna().to_numpy()), None))
+    return pl.DataFrame(columns)

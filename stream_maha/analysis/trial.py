@@ -1,6 +1,5 @@
 """One pass of the pipeline over all the data, and what came of it."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,16 +7,23 @@ import numpy as np
 
 from stream_maha.analysis.distances import Distances
 from stream_maha.analysis.evaluation import Evaluation
-from stream_maha.model.arrays import Bools
+from stream_maha.analysis.timeline import PLACE, Timeline
+from stream_maha.model.arrays import Bools, Floats, Ints
 from stream_maha.pipeline.batches import Events
-from stream_maha.pipeline.partition import Partition
+from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.pipeline.settings import Settings
+
+_MAX_PUT_OFF = 2_000_000  # values
 
 Batches = Iterable[tuple[Events, Bools | None]]  # each with its labels, True where a row is anomalous
 
 
 class Trial:
-    """Each row is scored before it is learned. With `normal_only`, a labelled row is never learned."""
+    """Each row is scored before it is learned.
+
+    With `normal_only`, a labelled row is never learned, and one that comes in warm-up is scored at the end:
+    a file may well list its anomalies first.
+    """
 
     def __init__(
         self, batches: Batches, settings: Settings, cutoff: str | float, *, normal_only: bool
@@ -26,23 +32,25 @@ class Trial:
         self.distances, self.evaluation = Distances(), Evaluation()
         self.has_labels = False
         self.rows = self.rejects = self.flagged = self.alerts = 0
-        partition = Partition(
-            replace(settings, options=replace(settings.options, cutoff=cutoff)), "calibrate", 0
-        )
-        first, last = math.inf, -math.inf
+        self._timeline = Timeline()
+        options = replace(settings.options, cutoff=cutoff)
+        partition = Partition(replace(settings, options=options), "calibrate", 0)
+        put_off: list[tuple[Floats, Floats, Ints]] = []
+        # With lags or smoothing, a row's distance means nothing away from its neighbours.
+        room = _MAX_PUT_OFF if normal_only and not (options.lags or options.smoothing) else 0
         for events, labels in batches:
             self.has_labels = labels is not None
             anomalous = np.zeros(len(events.offsets), np.bool_) if labels is None else labels
             outcome = partition.process(events, learn=~anomalous if normal_only and anomalous.any() else True)
-            self.distances.add(outcome.verdicts, anomalous)
-            self.evaluation.add(outcome, labels)
-            self.rows += len(anomalous)
-            self.rejects += len(events.rejects)
-            self.flagged += int(np.count_nonzero(outcome.verdicts.anomaly))
-            self.alerts += sum(alert.status == "firing" for alert in outcome.alerts)
-            first = np.fmin.reduce(events.times, initial=first)
-            last = np.fmax.reduce(events.times, initial=last)
-        self.days = float(last - first) / 86400 if last > first else None
+            self._count(outcome, anomalous)
+            if outcome.evictions:  # their slots may be others' by the end
+                put_off, room = [], 0
+            if room > 0 and (early := anomalous & ~outcome.verdicts.scored).any():
+                put_off.append((events.values[early], events.times[early], outcome.slots[early]))
+                room -= put_off[-1][0].size
+        for values, times, slots in put_off:
+            verdicts = partition.bank.process(values, times, slots=slots, learn=False)
+            self.distances.add(verdicts, np.ones(len(slots), np.bool_))
 
     @property
     def gap(self) -> tuple[float, float] | None:
@@ -50,3 +58,18 @@ class Trial:
         normal, anomalous = self.distances.normal, self.distances.anomalous
         apart = anomalous.count and normal.largest < anomalous.smallest
         return (normal.largest, anomalous.smallest) if apart else None
+
+    @property
+    def days(self) -> float | None:
+        """The time that the scored rows cover."""
+        times = self._timeline.bulk()[PLACE]
+        return float(times[-1] - times[0]) / 86400 if len(times) > 1 else None
+
+    def _count(self, outcome: Outcome, anomalous: Bools) -> None:
+        self.distances.add(outcome.verdicts, anomalous)
+        self.evaluation.add(outcome, anomalous if self.has_labels else None)
+        self._timeline.add(outcome.events.times, outcome.verdicts, anomalous)
+        self.rows += len(anomalous)
+        self.rejects += len(outcome.rejects)
+        self.flagged += int(np.count_nonzero(outcome.verdicts.anomaly))
+        self.alerts += sum(alert.status == "firing" for alert in outcome.alerts)

@@ -53,7 +53,7 @@ class MahalanobisTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimat
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the mean and covariance of X, and forget any learned before."""
-        vars(self).pop("whitener_", None)
+        self.__dict__.pop("whitener_", None)
         self.partial_fit(X)
         self._ready().whitening()
         return self
@@ -228,7 +228,8 @@ def _refuse_infinite(numbers: Floats, whitener: Whitener) -> None:
     ):
         if abs(extreme) > LARGEST_VALUE:
             row, place = np.argwhere(numbers == extreme)[0]
+            name = whitener.names[whitener.numeric[place]]
             raise UserError(
-                f"Column {whitener.names[whitener.numeric[place]]!r} has {extreme} in row {row}, and the limit "
-                f"is ±{LARGEST_VALUE}. Correct it, or put NaN there to mark it as missing."
+                f"Column {name!r} has {extreme} in row {row}, and the limit is ±{LARGEST_VALUE}. "
+                "Correct it, or put NaN there to mark it as missing."
             )

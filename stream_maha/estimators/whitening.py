@@ -53,15 +53,18 @@ class Whitening:
         if len(self.mean) > _WIDEST:
             out = blas.dtrmm(1.0, self.factor, (rows - self.mean).T, lower=1, trans_a=1, overwrite_b=1).T
             return out, bool(np.isfinite(out[:, 0]).all())
-        order, steps = ("F", (1, len(rows))) if rows.flags.f_contiguous else ("C", (len(self.mean), 1))
-        values = np.asarray(rows, np.float64).ravel(order)  # type: ignore[call-overload]
+        if rows.flags.f_contiguous:
+            values, steps = rows.T.ravel(), (1, len(rows))
+        else:
+            values, steps = rows.ravel(), (len(self.mean), 1)
+        values = values.astype(np.float64, copy=False)
         values.flags.writeable = False  # a view; numba would compile once more for a writable one
         out, work = np.empty(rows.shape), np.zeros((len(self._weights) + 4) * _TILE + 8)
         aligned = work[-work.ctypes.data // 8 % 8 :]
         return out, _multiply(values, *steps, self.mean, self._weights, out, aligned)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _multiply(
     values: Floats, row_step: int, column_step: int, mean: Floats, weights: Floats, out: Floats, work: Floats
 ) -> bool:
@@ -105,7 +108,7 @@ def _multiply(
 
 @kernel
 def _project(whitened: Floats, missing: Bools, order: Ints, factor: Floats, basis: Floats) -> None:
-    """Take from each row what its missing inputs could explain. In `order`, rows with like gaps are adjacent."""
+    """Take from each row what its missing inputs could explain. `order` groups rows by their gaps."""
     width, previous, rank = len(factor), -1, 0
     for row in order:
         changed = previous < 0

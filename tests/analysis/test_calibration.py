@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import yaml
@@ -85,6 +86,30 @@ def test_arrays_frames_and_files_agree(tmp_path):
     (cutoff,) = {yaml.safe_load(result.config)["detector"]["cutoff"] for result in results}
     flagged = MahalanobisDetector(alpha=0.01, cutoff=cutoff).process_many(rows).anomaly
     assert results[0].recall == pytest.approx(flagged[labels].mean())
+
+
+def test_anomalies_that_come_first_are_scored_against_the_finished_model():
+    frame = with_faults(gaussian(2000), range(100), 15)
+    rows, labels = frame.drop("fault").to_numpy(), frame["fault"].to_numpy()
+    inverse = np.linalg.inv(np.cov(rows[100:].T))
+    nearest = min(mahalanobis(row, rows[100:].mean(axis=0), inverse) for row in rows[:100]) ** 2
+    assert calibrate(rows, labels, half_life=None, robust=False).gap[1] == pytest.approx(nearest)
+
+
+def test_a_stray_timestamp_does_not_thin_the_alerts_a_day():
+    frame = with_times(with_faults(gaussian(7200), range(1000, 7000, 600), 40).drop("fault"))
+    stray = frame.with_columns(frame["ts"].clone().scatter(5000, 1_000_000_000))
+    assert calibrate(stray).alerts_per_day == pytest.approx(2, rel=0.02)
+
+
+def test_a_pandas_frame_brings_its_index_of_times_and_says_what_was_left_out():
+    frame = with_faults(gaussian(2880), [1000, 2000], 40).to_pandas()
+    frame = frame.assign(b=frame.b.astype("Float64").mask(frame.index == 9), note="fine")
+    frame.index = pd.date_range("2024-03-01", periods=2880, freq="min", tz="Asia/Tokyo")
+    result = calibrate(frame, "fault")
+    assert result.settings.options.features == ("a", "b", "c")
+    assert result.alerts_per_day == pytest.approx(1, rel=0.03)
+    assert str(result).startswith("Left out 'note'")
 
 
 def test_labels_that_mark_nothing_are_said_to():

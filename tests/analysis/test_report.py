@@ -44,6 +44,11 @@ def recorded(settings, values, batch, entities=None):
     return report, peaks
 
 
+def figures(path, section):
+    html = re.search(f'<section id="{section}">.*?</section>', path.read_text(), re.S)[0]
+    return list(map(json.loads, re.findall(r'<script type="application/json">(.*?)</script>', html)))
+
+
 def traces(path, section, name):
     """The x and y of each trace of this name in a section of the page."""
 
@@ -53,12 +58,14 @@ def traces(path, section, name):
             np.frombuffer(base64.b64decode(values["bdata"]), values["dtype"]) if packed else np.array(values)
         )
 
-    html = re.search(f'<section id="{section}">.*?</section>', path.read_text(), re.S)[0]
-    figures = map(json.loads, re.findall(r'<script type="application/json">(.*?)</script>', html))
-    found = [
-        trace for figure in figures for trace in figure["data"] if trace.get("name", "").startswith(name)
-    ]
+    every = [trace for figure in figures(path, section) for trace in figure["data"]]
+    found = [trace for trace in every if trace.get("name", "").startswith(name)]
     return [(array(trace["x"]), array(trace["y"])) for trace in found]
+
+
+def at_the_last_peak(page):
+    page.locator("#distance .scatterlayer .point").last.hover(force=True)
+    return page.text_content("#distance .hovertext")
 
 
 def test_the_page_draws_offline_and_tells_the_story(tmp_path, browser):
@@ -72,10 +79,7 @@ def test_the_page_draws_offline_and_tells_the_story(tmp_path, browser):
         for section, charts in {"distance": 1, "histogram": 1, "pairs": 3, "views": 3}.items():
             assert page.locator(f"#{section} .chart:has(path.js-line)").count() == charts
         assert {"PC1", "PC2"} < set(page.locator("#views .annotation-text").all_text_contents())
-        page.locator("#distance .scatterlayer .trace").nth(3).locator(".point").last.hover(force=True)
-        assert "2023-11-16 15:53:20" in page.text_content(
-            "#distance .hovertext"
-        )  # UTC, whatever the reader's zone
+        assert "2023-11-16 15:53:20" in at_the_last_peak(page)  # UTC, whatever the reader's zone
 
 
 def test_names_stay_text(tmp_path, browser):
@@ -87,8 +91,15 @@ def test_names_stay_text(tmp_path, browser):
         assert page.locator("img, main a[href], svg a").count() == 0
         assert set(page.locator("#pairs .xtitle, #pairs .ytitle").all_text_contents()) == set(names)
         assert {host, names[0]} < set(page.locator("#incidents td").all_inner_texts())
-        page.locator("#distance .scatterlayer .trace").last.locator(".point").last.hover(force=True)
-        assert host in page.text_content("#distance .hovertext")
+        assert host in at_the_last_peak(page)
+
+
+def test_a_stray_timestamp_does_not_squeeze_the_timeline(tmp_path):
+    frame = with_times(gaussian(1000))
+    path = replayed(tmp_path, frame.with_columns(frame["ts"].clone().scatter(500, 1_000_000_000)))
+    first, last = figures(path, "distance")[0]["layout"]["xaxis"]["range"]
+    assert (first[:10], last[:16]) == ("2023-11-14", "2023-11-15T14:52")
+    assert "out of view" in path.read_text()
 
 
 ODD = with_times(with_faults(gaussian(900), [700], 30).drop("fault"), step=600)
@@ -122,7 +133,7 @@ def test_odd_streams_give_a_sound_page(tmp_path, browser, name):
     frame, config, charts = ODD_STREAMS[name]
     with opened(browser, replayed(tmp_path, frame, config=config)) as page:
         assert page.locator(".chart").count() == charts
-        assert not re.search(r"\b(nan|inf|None|undefined)\b", page.inner_text("main"), re.I)
+        assert not re.search(r"\b(nan|NaN|inf|Infinity|None|undefined)\b", page.inner_text("main"))
 
 
 def test_the_ellipse_is_the_cutoff_of_the_named_entity_just_before_its_worst_row(tmp_path):
@@ -143,7 +154,7 @@ def test_the_ellipse_is_the_cutoff_of_the_named_entity_just_before_its_worst_row
 def test_a_broken_correlation_is_the_first_pair(tmp_path):
     frame = gaussian(2000, 6).with_columns(f=pl.col("d") + 0.05 * pl.col("f"))
     path = replayed(tmp_path, with_faults(frame, [1500], 1, "f").drop("fault"))
-    layout = json.loads(re.search('id="pairs".*?json">(.*?)</script>', path.read_text(), re.S)[1])["layout"]
+    layout = figures(path, "pairs")[0]["layout"]
     assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["d", "f"]
 
 

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from stream_maha.analysis import timeline
 from stream_maha.analysis.distances import EDGES, Distances
-from stream_maha.analysis.report import style, timeline
+from stream_maha.analysis.report import style
+from stream_maha.analysis.report.episodes import Peak
 from stream_maha.analysis.report.recording import Recording
 from stream_maha.analysis.wording import number
 from stream_maha.model.arrays import Floats
@@ -32,33 +34,40 @@ def over_time(recording: Recording) -> go.Figure:
     def line(name: str, values: object, **look: object) -> None:
         figure.add_scatter(x=places, y=values, name=name, mode="lines", line=look, hovertemplate=hover)
 
-    line("most extreme" if thinned else "distance", distances, color=style.NORMAL, width=0.8)
+    # Plotly's hover prefers a line to a marker at the same point, so the line that answers has no peaks.
+    peaks = recording.episodes.peaks()
+    peak = np.isin(distances, [each.distance for each in peaks])
+    line("distance", np.where(peak, np.nan, distances), width=0)
+    figure.update_traces(showlegend=False, line_color=style.NORMAL)
+    figure.add_scatter(
+        x=places, y=distances, name="most extreme" if thinned else "distance", mode="lines",
+        line={"color": style.NORMAL, "width": 0.8}, hoverinfo="skip",
+    )  # fmt: skip
     if steps[timeline.ROWS].mean() > 4:
         typical = np.exp(steps[timeline.LOG_DISTANCE] / steps[timeline.ROWS])
         line("typical", typical.astype(np.float32), color="#b4c3d3", width=0.8)
     line("cutoff", steps[timeline.CUTOFF], color=style.CUTOFF, width=1.5)
     flagged = steps[timeline.FLAGGED] > 0
-    marker = {"color": style.FLAGGED, "size": 4}
     figure.add_scatter(
-        x=places[flagged],
-        y=distances[flagged],
-        name="flagged",
-        mode="markers",
-        marker=marker,
-        hovertemplate=hover,
-    )
-    _add_incidents(figure, recording)
+        x=places[flagged], y=distances[flagged], name="flagged", mode="markers",
+        marker={"color": style.FLAGGED, "size": 4}, hoverinfo="skip",
+    )  # fmt: skip
+    _add_incidents(figure, recording, peaks)
+    if view := recording.view():
+        figure.update_xaxes(range=style.along(view, timed))
     if recording.has_labels:
-        shares = steps[timeline.LABELLED] / steps[timeline.ROWS]
-        line_look = {"color": style.LABELLED, "width": 0.5, "shape": "hvh"}
-        figure.add_scatter(
-            x=places, y=shares / shares.max(initial=1e-9), customdata=shares, yaxis="y2", name="labelled anomalous",
-            mode="lines", line=line_look, fill="tozeroy", fillcolor=style.LABELLED,
-            hovertemplate="%{x}<br>%{customdata:.1%} of the rows here",
-        )  # fmt: skip
-        labels = {"tickvals": [0.5], "ticktext": ["labels"], "showgrid": False, "fixedrange": True}
-        figure.update_layout(yaxis2={"domain": [0, 0.055], "range": [0, 1], **labels})
+        _add_labels(figure, places, steps[timeline.LABELLED] / steps[timeline.ROWS])
     return figure
+
+
+def _add_labels(figure: go.Figure, places: Floats, shares: Floats) -> None:
+    figure.add_scatter(
+        x=places, y=shares / shares.max(initial=1e-9), customdata=shares, yaxis="y2",
+        name="labelled anomalous", mode="lines", line={"color": style.LABELLED, "width": 0.5, "shape": "hvh"},
+        fill="tozeroy", fillcolor=style.LABELLED, hovertemplate="%{x}<br>%{customdata:.1%} of the rows here",
+    )  # fmt: skip
+    ticks = {"tickvals": [0.5], "ticktext": ["labels"], "showgrid": False, "fixedrange": True}
+    figure.update_layout(yaxis2={"domain": [0, 0.055], "range": [0, 1], **ticks})
 
 
 def _distance_axis(values: Floats) -> dict[str, Any]:
@@ -67,8 +76,7 @@ def _distance_axis(values: Floats) -> dict[str, Any]:
     return {"type": "log", "title": "squared distance", "tickformat": ",~g", "dtick": step}
 
 
-def _add_incidents(figure: go.Figure, recording: Recording) -> None:
-    peaks = recording.episodes.peaks()
+def _add_incidents(figure: go.Figure, recording: Recording, peaks: list[Peak]) -> None:
     figure.add_scatter(
         x=style.along([peak.place for peak in peaks], recording.timed),
         y=np.array([peak.distance for peak in peaks]),

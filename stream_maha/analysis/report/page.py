@@ -11,7 +11,7 @@ from stream_maha.analysis import wording
 from stream_maha.analysis.report import distance_charts, scene_charts
 from stream_maha.analysis.report.recording import Recording
 from stream_maha.analysis.report.scene import Scene
-from stream_maha.analysis.report.timeline import ROWS
+from stream_maha.analysis.timeline import ROWS
 from stream_maha.pipeline.alerts import Cause
 
 _ENDINGS = {"recovered": "recovered", "new_normal": "new normal", "silent": "fell silent", None: "still open"}

@@ -8,7 +8,7 @@ from stream_maha.analysis.distances import Distances
 from stream_maha.analysis.evaluation import Evaluation
 from stream_maha.analysis.report.episodes import Episodes
 from stream_maha.analysis.report.scene import SceneFinder
-from stream_maha.analysis.report.timeline import Timeline
+from stream_maha.analysis.timeline import PLACE, Timeline
 from stream_maha.model.arrays import Bools, Floats
 from stream_maha.pipeline.batches import Events
 from stream_maha.pipeline.partition import Outcome
@@ -48,6 +48,11 @@ class Recording:
         self.episodes.add(places, outcome, labels)
         self.scenes.add(places, outcome)
 
+    def view(self) -> tuple[float, float] | None:
+        """The part of the timeline to show first, if a few stray times would squeeze the rest into a line."""
+        bulk = self.timeline.bulk()
+        return (bulk[PLACE, 0], bulk[PLACE, -1]) if bulk.size < self.timeline.steps.size else None
+
     def _places(self, events: Events) -> Floats:
         known = np.isfinite(events.times)
         if not self.rows and known.any():
@@ -55,6 +60,6 @@ class Recording:
         if not self.timed:
             return events.offsets.astype(np.float64)
         # A row without a time stands beside the one before it.
-        places = np.concatenate([[self._latest], events.times[known]])[known.cumsum()]
+        places: Floats = np.concatenate([[self._latest], events.times[known]])[known.cumsum()]
         self._latest = places[-1]
         return places

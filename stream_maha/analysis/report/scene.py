@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_maha.analysis.report.timeline import excess
+from stream_maha.analysis.timeline import excess
 from stream_maha.model.arrays import Bools, Floats, Ints
 from stream_maha.model.bank import LARGEST_VALUE, Bank, Learned
 from stream_maha.pipeline.partition import Outcome
@@ -55,7 +55,7 @@ class SceneFinder:
         self._recent: deque[_Rows] = deque()
         self._bytes = 0
         self._excess = 0.0
-        self._before: _Rows | None = None
+        self._history: list[_Rows] = []  # the batches before the most extreme event
 
     def add(self, places: Floats, outcome: Outcome) -> None:
         events, verdicts = outcome.events, outcome.verdicts
@@ -68,9 +68,9 @@ class SceneFinder:
             self._excess, self._slot = excesses[row], rows.slots[row]
             self._entity = events.entities.take(slice(row, row + 1)).texts()[0] if events.entities else None
             self._verdict = float(verdicts.distance_squared[row]), float(verdicts.cutoff[row])
-            self._look_back([*self._recent, rows.take(slice(row))])
+            self._history = [*self._recent, rows.take(slice(row))]
             self._after = self._own([rows.take(slice(row, None))], slice(_AFTER))
-        elif self._before and len(self._after.slots) < _AFTER:
+        elif self._history and len(self._after.slots) < _AFTER:
             self._after = self._own([self._after, rows], slice(_AFTER))
         self._recent.append(rows)
         self._bytes += _size(rows)
@@ -79,25 +79,24 @@ class SceneFinder:
 
     def scene(self) -> Scene | None:
         """None if no event was scored, or too few of those before it could be kept."""
-        if not self._before or len(self._before.slots) < 2:
+        if not self._history:
+            return None
+        before = self._own(self._history, slice(-_RELEARNED, None))
+        arrivals = np.flatnonzero(before.fresh)  # before the last of these, the slot was another entity's
+        before = before.take(slice(arrivals.max(initial=0), None))
+        if len(before.slots) < 2:
             return None
         options = self._settings.options
         bank = Bank(options, self._settings.rules)
-        bank.process(self._before.values, self._before.times)
+        bank.process(before.values, before.times)
         after = self._after.take(self._after.fresh.cumsum() == 0)
-        rows = self._own([self._before.take(slice(-_BEFORE, None)), after], slice(None))
+        rows = self._own([before.take(slice(-_BEFORE, None)), after], slice(None))
         values = rows.values[:, : len(options.judged)]
         values[~(np.abs(values) <= LARGEST_VALUE)] = np.nan
         focus = len(values) - len(after.slots)
-        relearned = None if self._whole else len(self._before.slots)
+        relearned = None if len(arrivals) else len(before.slots)
         model = bank.learned(0)
         return Scene(self._entity, values, rows.places, rows.flagged, focus, *self._verdict, model, relearned)
-
-    def _look_back(self, batches: list[_Rows]) -> None:
-        rows = self._own(batches, slice(-_RELEARNED, None))
-        arrivals = np.flatnonzero(rows.fresh)  # before the last of these, the slot was another entity's
-        self._before = rows.take(slice(arrivals[-1] if len(arrivals) else 0, None))
-        self._whole = len(arrivals) > 0
 
     def _own(self, batches: list[_Rows], part: slice) -> _Rows:
         """Part of the rows of the slot in focus."""

@@ -25,7 +25,7 @@ Pair = tuple[int, int]
 
 
 def telling_pairs(scene: Scene) -> list[Pair]:
-    """First the pair that best shows the most extreme event; then those that show flagged rows it does not."""
+    """First the pair that best shows the most extreme event; then pairs that show other flagged rows."""
     correlation, spread = _correlation(scene)
     firsts, seconds = np.triu_indices(len(spread), 1)
     # Short of 1, so that two copies of one feature do not outrank everything by their rounding errors.
@@ -39,7 +39,8 @@ def telling_pairs(scene: Scene) -> list[Pair]:
     shown[0] *= len(shown)
     present = np.isfinite(scene.values).astype(np.float64)
     left = (present.T @ present)[firsts, seconds] > 0
-    best, pairs = np.zeros((len(shown), 1)), []
+    best = np.zeros((len(shown), 1))
+    pairs: list[Pair] = []
     while left.any() and len(pairs) < _CHARTS:
         gains = (shown - best).clip(0).mean(axis=0) + 0.1 * shown.mean(axis=0) + 0.2 * np.abs(links)
         pick = np.where(left, gains, -1).argmax()

@@ -22,7 +22,7 @@ class Timeline:
     def add(self, places: Floats, verdicts: Verdicts, labels: Bools) -> None:
         distance, cutoff = verdicts.distance_squared.clip(SMALLEST), verdicts.cutoff.clip(SMALLEST)
         fields = [places, distance, cutoff, excess(verdicts), verdicts.scored, verdicts.anomaly, labels]
-        rows = np.compress(verdicts.scored, [*fields, np.log(distance)], axis=1)
+        rows = np.compress(verdicts.scored & np.isfinite(places), [*fields, np.log(distance)], axis=1)
         steps = np.concatenate([self.steps, rows], axis=1)
         if not steps.size:
             return
@@ -34,10 +34,19 @@ class Timeline:
         extreme = steps[:ROWS, tied[tied.searchsorted(starts)]]
         self.steps = np.concatenate([extreme, np.add.reduceat(steps[ROWS:], starts, axis=1)])
 
+    def bulk(self) -> Floats:
+        """The steps less any few that are far from all the rest, as a wrong timestamp is."""
+        if not self.steps.size:
+            return self.steps
+        places, rows = self.steps[PLACE], self.steps[ROWS].cumsum()
+        low, high = places[rows.searchsorted(rows[-1] * np.array([0.025, 0.975]))]
+        reach = 3 * (high - low) or np.inf
+        return self.steps[:, (places >= low - reach) & (places <= high + reach)]
+
 
 def excess(verdicts: Verdicts) -> Floats:
     """Distance as a multiple of the cutoff. Above 1 for anomalies alone: a muted row counts as 1."""
-    ratio = verdicts.distance_squared / verdicts.cutoff.clip(SMALLEST)
+    ratio: Floats = verdicts.distance_squared / verdicts.cutoff.clip(SMALLEST)
     return np.where(verdicts.anomaly, ratio, np.fmin(ratio, 1.0))
 
 
