@@ -29,6 +29,7 @@ SHAPES = {
     "numeric text": lambda event: event | {name: str(event[name]) for name in FEATURES},
     "a bare NaN in each": lambda event: event | {"cpu": float("nan")},
     "an empty text in each": lambda event: event | {"cpu": ""},
+    "numeric text and an empty text": lambda event: SHAPES["numeric text"](event) | {"cpu": ""},
     "a category": lambda event: event | {"region": f"region-{event['ts'] % 5}"},
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +16,7 @@ from stream_maha.errors import UserError
 if TYPE_CHECKING:
     from stream_maha.connectors.files.roles import Roles
     from stream_maha.connectors.files.sample import Sample
-    from stream_maha.connectors.kafka.settings import KafkaSettings
+    from stream_maha.service.config import Config
 
 _TEMPLATE = """\
 # Written by `stream-maha init` from a sample of {sampled}. docs/config.md explains every key.
@@ -29,7 +30,7 @@ events:
   # One model for each value of this field. Without it, one model for each partition.
   {entity}
   # When each event happened. Without it, the daemon takes the record's timestamp.
-  {time}
+  {time}{time_remark}
   # Text fields of few values, which the numbers may depend on.
   # categorical: []
 {left_out}
@@ -71,6 +72,7 @@ def init(
     decimal: reading.Decimal = None,
 ) -> None:
     """Write a commented config from a sample of a file or a topic."""
+    from stream_maha.connectors.files.dates import ISO
     from stream_maha.connectors.files.roles import choose_roles
     from stream_maha.connectors.files.source import FileSource
     from stream_maha.service.config import Config
@@ -80,37 +82,31 @@ def init(
         reading.check_output(output, file)
         if output.exists() and not force:
             raise UserError(f"{output} exists. Choose another --output, or replace it with --force.")
-    kafka = _kafka_settings(topic, bootstrap_servers) if topic else None
-    wishes = reading.wishes(Config.model_construct(), features, entity, time, label, time_format, decimal)
+    loaded = _connection(topic, bootstrap_servers) if topic else Config.model_construct()
+    spelled = time_format if file else ISO  # the daemon reads no other spelling
+    settings, hints = reading.wishes(loaded, features, entity, time, label, spelled, decimal)
+    hints = replace(hints, is_excerpt=True)
     if file:
-        with FileSource(file, *wishes) as source:
+        with FileSource(file, settings, hints) as source:
             roles, sampled = source.roles, Path(source.name).name
-    elif kafka:
-        roles, sampled = choose_roles(_sample_topic(kafka), *wishes), f"the topic {kafka.topic}"
+    elif topic:
+        roles, sampled = choose_roles(_sample_topic(loaded), settings, hints), f"the topic {topic}"
     else:
         raise UserError("Name a file to sample, or a topic with --topic and --bootstrap-servers.")
     reading.say(reading.describe(roles))
-    text = _config_text(roles, kafka, sampled).encode()
+    text = _config_text(roles, loaded, sampled).encode()
     if not to_file:
         sys.stdout.buffer.write(text)
         return
     output.write_bytes(text)
     spelling = {"--time-format": time_format, "--decimal": decimal}
-    command = (
-        ["replay", file, *(word for pair in spelling.items() if pair[1] for word in pair)]
-        if file
-        else ["run"]
-    )
-    reading.say(
-        [
-            ("wrote", str(output)),
-            ("next", shlex.join(map(str, ["stream-maha", *command, "--config", output]))),
-        ]
-    )
+    flags = [f"{flag}={value}" for flag, value in spelling.items() if value]
+    command = ["stream-maha", *(["replay", file, *flags] if file else ["run"]), "--config", str(output)]
+    reading.say([("wrote", str(output)), ("next", shlex.join(command))])
 
 
-def _kafka_settings(topic: str, servers: str | None) -> KafkaSettings:
-    """The environment adds TLS and credentials, as it does for the daemon."""
+def _connection(topic: str, servers: str | None) -> Config:
+    """The environment adds TLS, credentials and a registry, as it does for the daemon."""
     from pydantic import ValidationError
 
     from stream_maha.service.config import ENV_PREFIX, Config
@@ -118,33 +114,47 @@ def _kafka_settings(topic: str, servers: str | None) -> KafkaSettings:
 
     given = {"topic": topic} | ({"bootstrap_servers": servers} if servers else {})
     try:
-        kafka = Config(kafka=given).kafka  # type: ignore[arg-type]
+        loaded = Config(kafka=given)  # type: ignore[arg-type]
     except ValidationError as error:
         raise UserError(explain(Config, error, ENV_PREFIX)) from None
-    assert kafka is not None
-    return kafka.model_copy(update=given)
+    assert loaded.kafka is not None
+    return Config.model_construct(kafka=loaded.kafka.model_copy(update=given), registry=loaded.registry)
 
 
-def _sample_topic(kafka: KafkaSettings) -> Sample:
+def _sample_topic(config: Config) -> Sample:
     from stream_maha.connectors.files.json_lines import SAMPLE_EVENTS, sample_json
-    from stream_maha.connectors.kafka.plain import sample_topic
+    from stream_maha.connectors.kafka.plain import newest_records
     from stream_maha.pipeline.batches import Spans
+    from stream_maha.pipeline.decoding.rejects import DecoderUnavailable
 
-    messages = sample_topic(kafka, SAMPLE_EVENTS)
-    if not messages:
-        raise UserError(f"The topic {kafka.topic!r} is empty. Send it some events first, or sample a file.")
-    return sample_json(Spans.from_bytes(messages), whole=True)
+    assert config.kafka is not None
+    batches = [records for _, records in newest_records(config.kafka, SAMPLE_EVENTS)]
+    if not batches:
+        raise UserError(f"The topic {config.kafka.topic!r} is empty. Send it some events, or sample a file.")
+    values = [records.values for records in batches]
+    if config.registry:
+        from stream_maha.connectors.registry.decoder import RegistryDecoder
+
+        try:
+            values = [messages for messages, _ in map(RegistryDecoder(config.registry), batches)]
+        except DecoderUnavailable as error:
+            raise UserError(str(error)) from None
+    sample = sample_json(Spans.from_bytes([value for part in values for value in part.to_list()]), False)
+    sample.keys = {key for records in batches if records.keys for key in records.keys.texts() if key}
+    return sample
 
 
-def _config_text(roles: Roles, kafka: KafkaSettings | None, sampled: str) -> str:
+def _config_text(roles: Roles, config: Config, sampled: str) -> str:
     from stream_maha.service.logs import printable
 
     settings = roles.settings
-    if kafka:
+    if kafka := config.kafka:
         connection = _KAFKA.format(servers=_quoted(kafka.bootstrap_servers), topic=_quoted(kafka.topic))
     else:
         example = _KAFKA.format(servers="127.0.0.1:9092", topic="events").replace("\n", "\n# ")
         connection = f"# `stream-maha run` needs this section; `replay` does not.\n# {example}"
+    if config.registry:
+        connection += f"\n\nregistry:\n  url: {_quoted(config.registry.url)}"
     left_out = [
         printable(f"  # Left out: {name}: {reason}") + "\n" for name, reason in roles.left_out.items()
     ]
@@ -154,6 +164,7 @@ def _config_text(roles: Roles, kafka: KafkaSettings | None, sampled: str) -> str
         features="\n".join(f"    - {_quoted(name)}" for name in settings.options.features),
         entity=f"entity: {_quoted(settings.entity)}" if settings.entity else "# entity: host",
         time=f"time: {_quoted(settings.time)}" if settings.time else "# time: timestamp",
+        time_remark="" if roles.has_standard_times else "  # in Kafka, send it as ISO 8601 or an epoch",
         left_out="".join(left_out),
         alpha=settings.options.alpha,
         half_life=settings.options.half_life,

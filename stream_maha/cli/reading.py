@@ -116,7 +116,7 @@ def describe(roles: Roles) -> list[tuple[str, str]]:
     if settings.time in roles.guessed:
         time += " (guessed; --time overrides)"
     if settings.entity in roles.guessed:
-        entity += " (guessed from its name; --entity '' for one model)"
+        entity += " (guessed; --entity '' for one model)"
     lists = {"features": options.judged, "categories": options.categorical, "context": options.context}
     lines = [(role, ", ".join(names)) for role, names in lists.items() if names]
     lines += [("time", time), ("entity", entity), *([("label", roles.label)] if roles.label else [])]

@@ -39,7 +39,7 @@ def _advance(state: Floats, silence: float, times: Floats, slots: Ints, readings
     step = silence / 2
     for row in range(len(times)):
         time, slot = times[row], slots[row]
-        if slot > 0:
+        if slot >= _QUORUM - 1:
             state[_MANY_ENTITIES] = 1
         lead = time - state[_NOW]
         if abs(lead) <= step:
@@ -57,7 +57,7 @@ def _advance(state: Floats, silence: float, times: Floats, slots: Ints, readings
 
 @kernel
 def _is_new_voice(state: Floats, last_slot: float, slot: int) -> bool:
-    """A burst from one entity among many is one opinion."""
+    """A burst from one entity is one opinion, if there are enough others to outvote it."""
     return bool(slot != last_slot or not state[_MANY_ENTITIES])
 
 

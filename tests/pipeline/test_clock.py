@@ -54,6 +54,10 @@ def test_it_follows_a_real_gap():
     assert readings(times + 86400 * (times > 100), slots)[510] == 86400 + 102
 
 
+def test_it_follows_the_one_that_is_left_of_two():
+    assert readings([0, 1, 2, 3, *range(86400, 86410)], [0, 1, 0] + [1] * 11)[-1] > 86400
+
+
 def test_it_goes_on_after_being_misled():
     times, slots = fleet()
     clock = readings(times + YEAR * (times < 100), slots)

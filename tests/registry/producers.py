@@ -53,7 +53,8 @@ PROTO_FILES = (
       field { name: "mode" number: 6 type_name: ".fleet.Mode" }
       field { name: "tags" number: 7 type_name: "TagsEntry" label: LABEL_REPEATED }
       nested_type { name: "TagsEntry" options { map_entry: true }
-        field { name: "key" number: 1 type: TYPE_STRING } field { name: "value" number: 2 type: TYPE_DOUBLE } }
+        field { name: "key" number: 1 type: TYPE_STRING }
+        field { name: "value" number: 2 type: TYPE_DOUBLE } }
     } }""",
 )
 for text in PROTO_FILES:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from stream_maha.connectors.files.dates import EPOCH, read_times, with_time_of_day
+from stream_maha.connectors.files.dates import EPOCH, with_time_of_day
 from stream_maha.connectors.files.numbers import read_numbers
 from stream_maha.connectors.files.roles import Roles
 from stream_maha.connectors.files.tables import Frames
@@ -78,12 +78,7 @@ class CellReader:
             cells = frame[settings.time]
             if roles.time_of_day:
                 cells = with_time_of_day(cells, frame[roles.time_of_day])
-            times = read_times(cells, roles.time_formats, options.timezone, roles.decimals[settings.time])
-            for row in np.flatnonzero(np.isinf(times)).tolist():
-                faults[row] = (
-                    "bad_time",
-                    f"{settings.time} is {cells[row]!r:.80}. Give --time-format if it is a time.",
-                )
+            times, faults = roles.read_times(cells)
         entities = as_spans(as_text(frame[settings.entity])) if settings.entity else None
         return checked(
             Events(np.stack(columns, axis=1), offsets, times, end, entities, names), settings, faults

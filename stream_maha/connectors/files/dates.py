@@ -15,10 +15,10 @@ from stream_maha.pipeline.decoding import timestamps
 
 EPOCH, ISO, SERIAL = "epoch", "iso", "serial"
 _IN_DIGITS = r"(\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d{2,4})([^.\d]|$)"
-_WITH_MONTH_NAME = r"\d\d?[- ]\p{L}{3,9}[- ]\d\d|\p{L}{3,9} \d\d?,? \d{4}"
+_WITH_MONTH_NAME = r"(\p{L}{3}, )?\d\d?[- ]\p{L}{3,9}[- ]\d\d|\p{L}{3,9} \d\d?,? \d{4}"
 DATE = rf"^\s*({_IN_DIGITS}|{_WITH_MONTH_NAME})"
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[-+.:\dZ]*$"
-_COMPACT = r"^(19|20)\d\d(0[1-9]|1[012])[0-3]\d(T?\d{6}|\d{4})?$"
+COMPACT = r"^(19|20)\d\d(0[1-9]|1[012])[0-3]\d(T?\d{6}|\d{4})?$"
 _NUMERIC_DAYS = [
     mark.join((*order, year))
     for year in ("%Y", "%y")
@@ -26,11 +26,12 @@ _NUMERIC_DAYS = [
     for order in (("%d", "%m"), ("%m", "%d"))
 ]
 _DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", *_NUMERIC_DAYS]
-_DAYS += ["%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y"]
+_DAYS += ["%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"]
 _CLOCKS = [
     "%H:%M:%S%.f",
     "%H:%M:%S%.f%#z",
     "%H:%M:%S%.f UTC",
+    "%H:%M:%S GMT",
     "%H:%M:%S,%3f",
     "%H:%M",
     "%I:%M:%S %p",
@@ -45,15 +46,11 @@ def time_formats(cells: pl.Series) -> list[str]:
     if cells.dtype.is_temporal():
         return [ISO]
     text = cells.cast(pl.String).str.strip_chars().drop_nulls()
-    if text.str.contains(_COMPACT).sum() > len(text) / 2:
+    if text.str.contains(COMPACT).sum() > len(text) / 2:
         return ["%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%d%H%M", "%Y%m%d"]
     text = text.filter(text.str.contains(DATE))
     if len(text) <= cells.count() / 2:
-        numbers = read_numbers(cells, ".")[0].drop_nulls()
-        dated = any(word in cells.name.lower() for word in ("date", "stamp"))
-        return (
-            [SERIAL] if dated and len(numbers) and numbers.is_between(30_000, 60_000).all() else [EPOCH, ISO]
-        )
+        return [SERIAL] if _are_serial(cells) else [EPOCH, ISO]
     days = text.str.replace(r",?[ T]\d\d?:.*", "").unique()
     fits = {day: _parse(days, day).count() for day in _DAYS}
     day = max(fits, key=fits.__getitem__)
@@ -89,6 +86,19 @@ def read_times(cells: pl.Series, formats: Sequence[str], timezone: str, decimal:
 
 def with_time_of_day(days: pl.Series, clocks: pl.Series) -> pl.Series:
     return days.str.strip_chars() + " " + clocks.str.strip_chars()
+
+
+def _are_serial(cells: pl.Series) -> bool:
+    """Whether these are a spreadsheet's days since 1900."""
+    numbers = read_numbers(cells, ".")[0].drop_nulls()
+    if numbers.is_empty() or not numbers.is_between(30_000, 60_000).all():
+        return False
+    if any(word in cells.name.lower() for word in ("date", "stamp")):
+        return True
+    raise UserError(
+        f"In column {cells.name!r}, {numbers[0]} is ambiguous: it may be a spreadsheet's date or seconds. "
+        f"Give --time-format {SERIAL} or --time-format {EPOCH}."
+    )
 
 
 def _read_as(cells: pl.Series, spelling: str, timezone: str, decimal: str) -> Floats:

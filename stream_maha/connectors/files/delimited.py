@@ -19,6 +19,7 @@ class Delimited:
 
     def __init__(self, layout: Layout, floats: Collection[str] = ()) -> None:
         self._delimiter, self._width = layout.delimiter, len(layout.names)
+        self._fewest_cells = layout.fewest_cells
         self._as_text = dict.fromkeys(layout.names, pl.String())
         self._as_floats = self._as_text | dict.fromkeys(floats, pl.Float64())
         self._unfinished = b""  # a quoted cell that may go on in the next block
@@ -50,12 +51,14 @@ class Delimited:
         return pl.read_csv(block, has_header=False, separator=self._delimiter, schema=self._as_text)
 
     def _is_regular(self, block: bytes, frame: pl.DataFrame) -> bool:
-        """polars refuses a long row. It pads a short one and lets a stray quote join lines, so count."""
+        """polars refuses a long row. But it pads a short one, and lets a stray quote join lines."""
+        if b'"' in block:
+            lines = pl.Series([block]).cast(pl.String).str.split("\n")[0][:-1]
+            return lines.str.contains(self._whole_row).all() and not lines.str.contains(self._empty_row).any()
         data = np.frombuffer(block, np.uint8)
         return (
             np.count_nonzero(data == ord("\n")) == frame.height
             and np.count_nonzero(data == ord(self._delimiter)) == frame.height * (self._width - 1)
-            and not (b'"' in block and (b' "' in block or b'""' in block or block.count(b'"') % 2))
             and not (
                 all(frame.null_count().row(0))
                 and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
@@ -81,8 +84,8 @@ class Delimited:
             cells, taken = read_record(lines[at : at + MAX_LINES_IN_ROW], self._delimiter)
             if cells is None and more_follows and at + taken == len(lines) and taken < MAX_LINES_IN_ROW:
                 self._unfinished, done = "\n".join([*lines[at:], ""]).encode(), len(lines)
-            elif cells and len(cells) >= self._width and not "".join(cells[self._width :]).strip():
-                kept.append(self._quoted(cells[: self._width]))
+            elif cells and len(cells) >= self._fewest_cells and not "".join(cells[self._width :]).strip():
+                kept.append(self._quoted((cells + [""] * self._width)[: self._width]))
                 done = at + taken
             else:
                 fault = (

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -15,12 +16,11 @@ from stream_maha.connectors.files.sample import Sample
 from stream_maha.connectors.files.stream import Stream
 from stream_maha.connectors.files.texts import read_labels
 from stream_maha.errors import UserError
-from stream_maha.model.arrays import Ints
 from stream_maha.model.options import MAX_COLUMNS, Options
 from stream_maha.pipeline.batches import Records, Spans
 from stream_maha.pipeline.decoding.fields import field_names, find
 from stream_maha.pipeline.decoding.lines import as_lines, parse_line
-from stream_maha.pipeline.decoding.reader import EventReader
+from stream_maha.pipeline.decoding.reader import EventReader, checked
 from stream_maha.pipeline.decoding.rejects import Unreadable
 from stream_maha.pipeline.settings import Settings
 
@@ -77,13 +77,13 @@ def _split_lines(block: bytes) -> Spans:
 
 class JsonReader:
     def __init__(self, roles: Roles, sample: Sample) -> None:
-        self._reader = EventReader(roles.settings)
-        self._label_reader = None
-        if roles.label:
-            self._label_reader = EventReader(
-                Settings(Options(categorical=[roles.label]), sparse=(roles.label,))
-            )
-        self._known = {*sample.columns, *roles.settings.fields, roles.label}
+        settings = self._settings = roles.settings
+        self._roles = roles
+        self._labels = _TextField(roles.label) if roles.label else None
+        self._times = _TextField(settings.time) if settings.time and not roles.has_standard_times else None
+        checked_already = replace(settings, sparse=settings.fields)  # against the sample, which is longer
+        self._reader = EventReader(replace(checked_already, time=None) if self._times else checked_already)
+        self._known = {*sample.columns, *settings.fields}
         self._late: list[str] = []
 
     def batches(self, blocks: Iterable[bytes]) -> Iterator[Batch]:
@@ -92,22 +92,21 @@ class JsonReader:
             end = first + len(lines)
             records = Records(lines, np.arange(first, end), np.full(len(lines), np.nan), end)
             self._look_for_new_fields(lines.take(slice(-1, None, -1000)))
-            yield Batch(self._reader.read(records)[0], self._labelled(records))
+            events = self._reader.read(records)[0]
+            if self._times:
+                events.times, faults = self._roles.read_times(
+                    self._times.read(records)[events.offsets - first]
+                )
+                events = checked(events, self._settings, faults)
+            labels = read_labels(self._labels.read(records)) if self._labels else slice(0)
+            yield Batch(events, records.offsets[labels])
             first = end
 
     def warnings(self) -> list[str]:
         return [
-            f"{name!r} was left out: it is not in the first events (--features takes it even so)"
+            f"{name!r} was left out: it comes late (to take it, list it in events.features and events.sparse)"
             for name in self._late
         ]
-
-    def _labelled(self, records: Records) -> Ints:
-        if self._label_reader is None:
-            return records.offsets[:0]
-        events = self._label_reader.read(records)[0]
-        codes = np.array(list(events.level_names))
-        anomalous = codes[read_labels(pl.Series(list(events.level_names.values()), dtype=pl.String))]
-        return events.offsets[np.isin(events.values[:, 0], anomalous)]
 
     def _look_for_new_fields(self, lines: Spans) -> None:
         for row, line in enumerate(as_lines(lines)):
@@ -121,6 +120,20 @@ class JsonReader:
                     ):
                         self._known.add(name)
                         self._late.append(name)
+
+
+class _TextField:
+    """Reads one field of each event as text, as if it were a category."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._reader = EventReader(Settings(Options(categorical=[name]), sparse=(name,)))
+
+    def read(self, records: Records) -> pl.Series:
+        events = self._reader.read(records)[0]
+        codes = np.full(len(records.offsets), np.nan)
+        codes[records.offsets.searchsorted(events.offsets)] = events.values[:, 0]
+        return pl.Series(self._name, list(map(events.level_names.get, codes.tolist())), pl.String)
 
 
 def _text(value: object) -> str:

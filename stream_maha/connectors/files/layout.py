@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stream_maha.connectors.files.numbers import MISSING
+from stream_maha.errors import UserError
 
-UNNAMED = re.compile(r"column_\d+")
+UNNAMED = re.compile(r"column_\d+|unnamed")
 _LINES_EXAMINED = 500
 # A number, a flag or a date in any spelling, as opposed to a name or a unit.
 _VALUE = re.compile(
-    r"[-+−$€£]*[.,]?\d[-+\d\s.,:/'%$€£etz]*|true|false|.{0,30}\d:\d\d.{0,30}|\d\d?[- ][a-z]{3,9}[- ]\d+", re.I
+    r"[-+−$€£(]*[.,]?\d[-+\d\s.,:/'%$€£)etz]*|true|false|.{0,30}\d:\d\d.{0,30}|\d\d?[- ][a-z]{3,9}[- ]\d+",
+    re.IGNORECASE,
 )
 
 Rows = dict[range, list[str]]  # by the lines that each takes up
@@ -24,6 +26,7 @@ class Layout:
 
     delimiter: str
     names: list[str]
+    fewest_cells: int  # some writers leave off the empty cells at the end of a row
     lines_above: int  # titles, the header and units: everything before the first data row
     notes: list[str]
 
@@ -35,30 +38,45 @@ def find_layout(sample: bytes) -> Layout:
     delimiter = _delimiter([line for line in lines if line.strip()])
     rows = _rows(lines, delimiter)
     body = list(rows.values())[len(rows) // 2 :][-100:]
-    width = Counter(map(len, body)).most_common(1)[0][0] if body else 1
+    widths = Counter(map(len, body)).most_common() or [(1, 0)]
+    width, fewest = widths[0][0], min(size for size, count in widths if count >= min(5, widths[0][1]))
     body = [row for row in body if len(row) == width]
     typed = [i for i in range(width) if sum(_is_value(row[i]) - _is_word(row[i]) for row in body) > 0]
 
     header = _header(rows, width, typed)
     if header is None:
         start = next((at.start for at, row in rows.items() if len(row) == width), 0)
+        above = next((row for at, row in rows.items() if at.stop == start), [])
+        if len(above) >= max(width / 2, 2) and all(map(_is_word, above)):
+            raise _too_narrow(above, width, delimiter)
         names, notes = [""] * width, ["no header row, so the columns are named by position"]
     else:
         start, names, notes = header.stop, rows[header], []
         if len(names) == width - 1 and any(row[-1] for row in body):
+            if not all(row[0].isdigit() and len(row[0]) < 9 for row in body):
+                raise _too_narrow(names, width, delimiter)
             names = ["", *names]  # R gives its column of row names no heading
-        names = names + [""] * (width - len(names))
+        names = [names[0] or "unnamed", *names[1:]] + [""] * (width - len(names))
         while len(names) > width and not names[-1]:
             names = names[:-1]
         for at, row in rows.items():
             if typed and at.start >= start:
-                if not _is_units(row):
+                if not _is_units(row, typed):
                     break
                 start = at.stop
     if skipped := [lines[at.start][:40] for at in rows if at.start < start and at != header]:
         more = f" and {len(skipped) - 3} more" if len(skipped) > 3 else ""
         notes.append(f"skipped above the data: {', '.join(map(repr, skipped[:3]))}{more}")
-    return Layout(delimiter, _unique(names), start, notes)
+    if fewest < len(names):
+        notes.append(f"many rows have only {fewest} of {len(names)} cells, so their last are taken as empty")
+    return Layout(delimiter, _unique(names), min(fewest, len(names)), start, notes)
+
+
+def _too_narrow(header: list[str], width: int, delimiter: str) -> UserError:
+    return UserError(
+        f"The header {header!s:.200} has {len(header)} cells and the rows have {width}. "
+        f"Name every column, and quote any value that holds {delimiter!r}, such as a decimal comma."
+    )
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -102,7 +120,7 @@ def _header(rows: Rows, width: int, typed: list[int]) -> range | None:
         words = len({cell for cell in cells if _is_word(cell)})
         values = sum(map(_is_value, cells))
         if len(row) == width and values > len(typed) / 2:
-            break
+            return at if best is None and words else best  # a header such as "time,400,450"
         just_below = best is not None and at.start == best.stop  # so more likely the units
         if words > values and words >= most + just_below:
             best, most = at, words
@@ -124,8 +142,9 @@ def _is_word(cell: str) -> bool:
     return not _is_value(cell) and cell.lower() not in MISSING
 
 
-def _is_units(row: list[str]) -> bool:
-    return not any(_is_value(cell) or (cell.lower() in MISSING and cell.strip("-")) for cell in row)
+def _is_units(row: list[str], typed: list[int]) -> bool:
+    has_unit = any(_is_word(row[i]) for i in typed if i < len(row))
+    return all(_is_word(cell) or cell in ("", "-") or (cell == "1" and has_unit) for cell in row)
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -8,7 +8,8 @@ from stream_maha.errors import UserError
 
 MISSING = ("", "-", "--", "?", "n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "none", "nil", "\\n")
 _FLAGS = {"true": "1", "false": "0"}
-_ORNAMENT = r"^[$€£¥]|[$€£¥%]$|[\s'’]"
+_ORNAMENT = r"[$€£¥\s'’]|%$"
+_BOOKKEEPING_MINUS = r"^\(([\d.,]+)\)$|^([\d.,]+)-$"
 _WITH_POINT = r"^[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?(e[-+]?\d+)?$"
 _WITH_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?(e[-+]?\d+)?$"
 
@@ -44,7 +45,8 @@ def filled(cells: pl.Series) -> pl.Series:
 
 def decimal_marks(sample: Mapping[str, pl.Series], delimiter: str | None) -> dict[str, str | None]:
     """Each column's decimal mark, by its own cells or else by the others'. None where it is in doubt."""
-    marks, doubtful = {}, {}
+    marks: dict[str, str] = {}
+    either_way: dict[str, pl.Series] = {}
     for cells in sample.values():
         if cells.dtype != pl.String or not cells.str.contains(r"\d[.,]\d").any():
             continue
@@ -53,17 +55,26 @@ def decimal_marks(sample: Mapping[str, pl.Series], delimiter: str | None) -> dic
         lead = int((point & ~comma).sum()) - int((comma & ~point).sum())
         if lead and (point | comma).sum() > text.count() / 2:
             marks[cells.name] = "." if lead > 0 else ","
-        doubtful[cells.name] = (point & comma & text.str.contains(",")).any()
-    usual = max(".,", key=list(marks.values()).count) if marks else None
-    if usual is None and delimiter == ";" and any(doubtful.values()):
-        usual = ","
-    return {name: marks.get(name, usual or (None if doubtful.get(name) else ".")) for name in sample}
+        elif (point & comma).any():
+            either_way[cells.name] = text.filter(point & comma)
+    if marks:
+        usual = max(".,", key=list(marks.values()).count)
+        return {name: marks.get(name, usual) for name in sample}
+    return {name: _likely_mark(either_way[name], delimiter) if name in either_way else "." for name in sample}
+
+
+def _likely_mark(text: pl.Series, delimiter: str | None) -> str | None:
+    """For numbers such as 1,234 and 1.234, with nothing else in the file to go by."""
+    mark = "," if text.str.contains(",").any() else "."
+    if delimiter in (";", "\t") and text.str.contains(r"^[-+]?[1-9]\d\d$").any():
+        return None  # beside 999, a thousands mark is likely, and a wrong guess would be a cliff in the data
+    return None if mark == "," and delimiter != ";" else mark
 
 
 def doubtful_decimal(cells: pl.Series) -> UserError:
-    example = cells.filter(cells.str.contains(","))[0]
+    example = cells.filter(cells.str.contains(r"\d[.,]\d{3}"))[0]
     return UserError(
-        f"In column {cells.name!r}, {example!r} may have a decimal comma or a thousands comma. "
+        f"In column {cells.name!r}, the mark in {example!r} may be for decimals or for thousands. "
         "Give the decimal mark: --decimal , or --decimal ."
     )
 
@@ -72,9 +83,8 @@ def _bare(cells: pl.Series) -> pl.Series:
     text = cells.str.normalize("NFKC").str.to_lowercase().str.strip_chars().replace(_FLAGS)
     # A space groups thousands only before three digits: "12 5" is not 125.
     spaced_out = text.str.contains(r"\d\s+(\d{1,2}|\d{4,})(\D|$)")
-    return text.zip_with(spaced_out.fill_null(True), text.str.replace_all(_ORNAMENT, "")).str.replace(
-        "−", "-"
-    )
+    text = text.zip_with(spaced_out.fill_null(True), text.str.replace_all(_ORNAMENT, ""))
+    return text.str.replace("−", "-").str.replace(_BOOKKEEPING_MINUS, "-$1$2")
 
 
 def _respelled(text: pl.Series, decimal: str) -> pl.Series:

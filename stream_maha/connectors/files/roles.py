@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from stream_maha.connectors.files import guesses
-from stream_maha.connectors.files.dates import ISO, with_time_of_day
+from stream_maha.connectors.files.dates import ISO, read_times, with_time_of_day
 from stream_maha.connectors.files.numbers import decimal_marks, doubtful_decimal
 from stream_maha.connectors.files.sample import Column, Sample
 from stream_maha.connectors.files.texts import NORMAL_WORDS, read_labels
 from stream_maha.errors import UserError
+from stream_maha.model.arrays import Floats
+from stream_maha.pipeline.decoding.reader import Faults
 from stream_maha.pipeline.settings import Settings
 
 
@@ -24,6 +27,7 @@ class Hints:
     decimal: str | None = None
     guess_entity: bool = True
     guess_time: bool = True
+    is_excerpt: bool = False  # of a longer stream, so an entity need not have rows enough to be scored
 
 
 @dataclass
@@ -35,9 +39,19 @@ class Roles:
     decimals: dict[str, str]
     time_formats: list[str] = field(default_factory=lambda: [ISO])
     time_of_day: str | None = None  # where the time column holds dates alone
+    has_standard_times: bool = True  # spelled as the daemon reads them
     newest_first: bool = False
     guessed: set[str] = field(default_factory=set)
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
+
+    def read_times(self, cells: pl.Series) -> tuple[Floats, Faults]:
+        """The time column in epoch seconds, and the rows whose cell is not a time."""
+        decimal = self.decimals.get(cells.name, ".")
+        times = read_times(cells, self.time_formats, self.settings.options.timezone, decimal)
+        return times, {
+            row: ("bad_time", f"{cells.name} is {cells[row]!r:.80}. Give --time-format if it is a time.")
+            for row in np.flatnonzero(np.isinf(times)).tolist()
+        }
 
 
 def choose_roles(sample: Sample, settings: Settings, hints: Hints) -> Roles:
@@ -53,17 +67,22 @@ def choose_roles(sample: Sample, settings: Settings, hints: Hints) -> Roles:
     }
     if roles.label in roles.settings.fields:
         raise UserError(f"The label {roles.label!r} has another role too, which would give the answers away.")
+    for name in columns.keys() & {*roles.settings.fields, roles.label}:
+        if (kind := columns[name].cells.dtype).is_nested() or kind == pl.Object:
+            raise UserError(
+                f"Column {name!r} has the type {kind}. Name one that has a single value in each row."
+            )
     if roles.label in columns:
         _check_labels(columns[roles.label].cells)
     _choose_time(roles, columns, hints.guess_time)
-    may_guess = hints.guess_entity and settings.entity is None
-    if may_guess and (entity := guesses.guess_entity(_unused(roles, columns), sample.whole)):
+    candidates = _unused(roles, columns) if hints.guess_entity and settings.entity is None else []
+    if entity := guesses.guess_entity(candidates, sample.keys, sample.whole and not hints.is_excerpt):
         roles.settings = replace(roles.settings, entity=entity.name)
         roles.guessed.add(entity.name)
     _choose_features(roles, columns, sample.whole)
     for name in (*roles.settings.options.judged, *roles.settings.options.context):
-        if name in columns and not sample.is_json:
-            _check_numbers(columns[name], marks[name])
+        if name in columns:
+            _check_numbers(columns[name], "." if sample.is_json else marks[name])
     return roles
 
 
@@ -98,6 +117,12 @@ def _choose_time(roles: Roles, columns: dict[str, Column], may_guess: bool) -> N
     if time := (candidates[0] if named in columns else guesses.guess_time(candidates)):
         roles.settings = replace(roles.settings, time=time.name)
         roles.time_formats, roles.time_of_day = time.time_formats, clocks.get(time.name)
+        if time.example and time.times.is_empty():
+            raise UserError(
+                f"Column {time.name!r} holds {time.example}, which cannot be read as a time. Name another "
+                "with --time, or, for a file, give its --time-format."
+            )
+        roles.has_standard_times = replace(time, time_format=ISO).times.equals(time.times)
         roles.newest_first = guesses.is_falling(time.times)
         if not named:
             roles.guessed.add(time.name)

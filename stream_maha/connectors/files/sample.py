@@ -1,6 +1,7 @@
 """The first values of each column, and what can be told from them."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from unicodedata import normalize
@@ -8,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from stream_maha.connectors.files.dates import DATE, ISO, read_times, time_formats
+from stream_maha.connectors.files.dates import DATE, read_times, time_formats
 from stream_maha.connectors.files.numbers import MISSING, filled, read_numbers
 from stream_maha.errors import UserError, did_you_mean
 
@@ -17,8 +18,9 @@ from stream_maha.errors import UserError, did_you_mean
 class Sample:
     columns: dict[str, pl.Series]
     whole: bool  # there is no more input than this
-    is_json: bool = False  # then numbers and times have only the spellings that the daemon reads
+    is_json: bool = False  # then numbers have only the spellings that the daemon reads
     delimiter: str | None = None
+    keys: Collection[str] = ()  # of a topic's messages
 
     def find(self, name: str) -> str:
         """The column that the user means by `name`, whatever its letter case."""
@@ -27,10 +29,10 @@ class Sample:
         alike = [column for column in self.columns if _folded(column) == _folded(name)]
         if len(alike) == 1:
             return alike[0]
-        suggestion = did_you_mean(name, self.columns)
-        if self.is_json and not self.whole and not suggestion:
-            return name  # it may come later
-        raise UserError(f"There is no column {name!r}. The input has {list(self.columns)[:50]}.{suggestion}")
+        remedy = did_you_mean(name, self.columns)
+        if self.is_json and not self.whole:
+            remedy += " If the field first comes later, list it under events.sparse."
+        raise UserError(f"There is no column {name!r}. The input has {list(self.columns)[:50]}.{remedy}")
 
 
 @dataclass
@@ -85,7 +87,7 @@ class Column:
 
     @cached_property
     def time_formats(self) -> list[str]:
-        return [ISO] if self.is_json else [self.time_format] if self.time_format else time_formats(self.cells)
+        return [self.time_format] if self.time_format else time_formats(self.cells)
 
     @cached_property
     def times(self) -> pl.Series:

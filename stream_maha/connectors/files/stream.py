@@ -19,6 +19,8 @@ from threading import Thread
 from time import monotonic
 from typing import IO, Any, cast
 
+import numpy as np
+
 from stream_maha.errors import UserError
 
 if sys.version_info >= (3, 14):
@@ -26,7 +28,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 MAX_LINE_BYTES = 64 << 20
 PAUSE_SECONDS = 0.5
 _READ_ERRORS = (
@@ -89,8 +91,8 @@ class Stream:
         """Whole lines of UTF-8, each ended by a line feed. An empty block means that a pipe has paused."""
         rest = b""
         for chunk in self._chunks():
-            if b"\r" in chunk:  # a CRLF split between two chunks adds only a blank line
-                chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            if b"\r" in chunk:
+                chunk = _with_line_feeds(chunk)
             end = chunk.rfind(b"\n") + 1
             if end:
                 yield (rest + memoryview(chunk)[:end]).removeprefix(codecs.BOM_UTF8)
@@ -145,6 +147,14 @@ class Stream:
 
     def _unreadable(self, error: Exception) -> UserError:
         return UserError(f"Cannot read {self.name}: {getattr(error, 'strerror', None) or error}.")
+
+
+def _with_line_feeds(chunk: bytes) -> bytes:
+    """A CRLF that is split between two chunks adds only a blank line."""
+    data = np.frombuffer(chunk, np.uint8)
+    if (data.take(np.flatnonzero(data == ord("\r")) + 1, mode="clip") == ord("\n")).all():
+        return chunk.replace(b"\r", b"")  # several times faster
+    return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _as_they_arrive(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ from stream_maha.errors import UserError
 SAMPLE_ROWS = 10_000
 _SAMPLE_CELLS = 200_000
 _BATCH_CELLS = 500_000
-_TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum|average|mean):?\s*$"
 
 Frames = Iterator[tuple[pl.DataFrame, Broken]]
 
@@ -34,14 +34,14 @@ class TextTable:
 
     def frames(self, floats: Collection[str] = ()) -> Frames:
         first_column = self._layout.names[0]
-        usual = self.sample.columns[first_column].str.contains(_TOTAL).sum() > 1  # then it is just a name
+        names = self.sample.columns[first_column]
+        usual = names.filter(names.str.contains(_TOTAL)).is_duplicated().any()  # then it is just a name
         for frame, broken in Delimited(self._layout, floats).frames(chain([self._start], self._blocks)):
-            if not usual and frame[first_column].tail(1).cast(pl.String).str.contains(_TOTAL).any():
+            while not usual and frame[first_column].tail(1).cast(pl.String).str.contains(_TOTAL).any():
                 rows = frame.height + len(broken)
                 last = next(row for row in reversed(range(rows)) if row not in broken)
-                yield frame[:-1], broken | {last: "It is a row of totals."}
-            else:
-                yield frame, broken
+                frame, broken = frame[:-1], broken | {last: "It is a row of totals."}
+            yield frame, broken
 
 
 class ParquetTable:

@@ -28,7 +28,8 @@ def as_spans(cells: pl.Series) -> Spans:
 def level_codes(cells: pl.Series, names: LevelNames) -> Floats:
     text = as_text(cells)
     levels = text.drop_nulls().unique()
-    return text.replace_strict(levels, encode_levels(levels, names), return_dtype=pl.Float64).to_numpy()
+    codes = pl.Series(encode_levels(levels, names))
+    return text.replace_strict(levels, codes, default=None, return_dtype=pl.Float64).to_numpy()
 
 
 def read_labels(cells: pl.Series) -> Bools:

@@ -96,7 +96,7 @@ class RegistryDecoder:
         return avro_to_json(schema.schema_str or "", self._references(schema, None, {}))
 
     def _schema(self, schema_id: int | UUID, form: str | None) -> Schema:
-        self._client.clear_caches()  # they take no account of the form
+        self._client.clear_caches()  # type: ignore[no-untyped-call]  # they take no account of the form
         if isinstance(schema_id, UUID):
             schema = self._ask(self._client.get_schema_by_guid, str(schema_id), fmt=form)
         elif schema_id >= 0:

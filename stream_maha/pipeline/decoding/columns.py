@@ -69,7 +69,7 @@ def _read(
             elif column == NO_COLUMN:
                 at += 2 if tag == _MAP16 else 0
             elif column < numbers:
-                values[row, column] = tag == _TRUE
+                values[row, column] = np.nan if tag == _FIXSTR else tag == _TRUE
             else:
                 if tag == _TRUE or tag == _FALSE:  # noqa: SIM109
                     start, end = (spare + 5, spare + 9) if tag == _TRUE else (spare, spare + 5)

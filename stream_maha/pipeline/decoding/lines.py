@@ -41,7 +41,11 @@ def parse_line(line: bytes, message: bytes | None) -> dict[str, Any]:
     try:
         document = json.loads(line.decode("utf-8-sig", "surrogateescape"))
     except ValueError as error:
-        remedy = "Send one JSON object in each message" if message[0] else "Configure the schema registry"
+        remedy = (
+            "Send one JSON object in each message"
+            if message[0]
+            else "Set registry.url to its schema registry"
+        )
         raise Unreadable("invalid_json", f"{error}, in {message[:80]!r}. {remedy}.") from None
     if not isinstance(document, dict):
         raise Unreadable("not_an_object", f"The message is {message[:80]!r}. Send one JSON object in each.")

@@ -74,14 +74,19 @@ class EventReader:
         lines = as_lines(messages.take(slice(first, first + _CHUNK)))
         text = lines.getvalue()
         events: list[msgspec.Struct] = []
+        decode, other = self._fields.decoders
         while True:
             try:
                 # After an error, `events` has what came before it and `lines` goes on from the next line.
-                events.extend(map(self._fields.decode, lines))
+                events.extend(map(decode, lines))
                 return events
             except (msgspec.DecodeError, UnicodeDecodeError):
                 row, end = first + len(events), lines.tell()
                 line = text[text.rfind(b"\n", 0, end - 1) + 1 : end]
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                events.append(other(line))
+                decode, other = other, decode
+                continue
             try:
                 events.append(self._fields.convert(parse_line(line, messages[row])))
             except Unreadable as fault:
@@ -140,7 +145,7 @@ def checked(events: Events, settings: Settings, faults: Faults) -> Events:
         return events
     kept = np.ones(len(events.offsets), np.bool_)
     kept[list(faults)] = False
-    rejects = [Reject(int(events.offsets[row]), *faults[row]) for row in sorted(faults)]
+    rejects = sorted(events.rejects + [Reject(int(events.offsets[row]), *why) for row, why in faults.items()])
     columns = events.values.compress(kept, axis=0), events.offsets[kept], events.times[kept]
     entities = None if names is None else names.take(kept)
     return Events(*columns, events.next_offset, entities, events.level_names, rejects)
