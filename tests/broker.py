@@ -32,7 +32,7 @@ POM = f"""<project>
     </dependency>
   </dependencies>
 </project>"""
-JAVA_FLAGS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+JAVA_FLAGS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
 
 
 def jars():
@@ -72,7 +72,8 @@ def wait_for(condition, what, timeout=60, pause=0.05):
 class Broker:
     """One node. `listeners` maps further listeners' protocols to their ports."""
 
-    def __init__(self, port=None, properties=None, listeners=None):
+    def __init__(self, port=None, properties=None, listeners=None, quick_start=True):
+        self._flags = JAVA_FLAGS + ["-XX:TieredStopAtLevel=1"] * quick_start  # slower under long load
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.client = {"bootstrap.servers": self.address, "log_level": 2}
@@ -182,7 +183,7 @@ class Broker:
 
     def _java(self, *arguments):
         with open(self.folder / "log", "a") as log:
-            command = ["java", *JAVA_FLAGS, "-cp", f"{jars()}/*", *arguments]
+            command = ["java", *self._flags, "-cp", f"{jars()}/*", *arguments]
             return subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
 
     def _log(self):

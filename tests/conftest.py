@@ -23,3 +23,5 @@ def deploy(broker, tmp_path):
     yield make
     for deployment in made:
         deployment.close()
+        for worker in deployment.workers:
+            print(worker.log[-5000:])  # shown if the test fails

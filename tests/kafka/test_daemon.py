@@ -77,11 +77,11 @@ def test_one_off_entities_silence_and_hostile_names(deploy):
 
 
 def test_a_typo_in_a_feature_stops_it_before_any_commit(deploy):
-    deployment = deploy(events={"features": ["a", "b", "cc"]})
+    deployment = deploy(events={"features": ["a", "b", "C"]})
     deployment.produce(events(2000))
     result = stream_maha("run", "--config", deployment.path)
     assert result.returncode == 1
-    assert "'cc'" in result.stderr and "'c'" in result.stderr and "Traceback" not in result.stderr
+    assert "'C'" in result.stderr and "'c'" in result.stderr and "Traceback" not in result.stderr
     assert deployment.committed() == {0: 0}
 
 

@@ -156,7 +156,6 @@ class Deployment:
     def close(self):
         for worker in self.workers:
             worker.kill()
-            print(worker.log[-5000:])  # shown if the test fails
 
 
 class Worker:

@@ -22,11 +22,6 @@ def newest_records(settings: KafkaSettings, count: int) -> Iterator[tuple[int, R
             yield number, records
 
 
-def sample_topic(settings: KafkaSettings, count: int) -> list[bytes]:
-    values = (value for _, records in newest_records(settings, count) for value in records.values.to_list())
-    return [value for value in values if value is not None][:count]
-
-
 class PlainProducer:
     """Writes to `settings.topic`, which it creates if need be."""
 
