@@ -18,7 +18,7 @@ from stream_maha.pipeline.settings import Settings
 from tests.registry import producers
 from tests.registry.mock import MockRegistry
 
-FEATURES = ["cpu", "memory", "disk", "net_in", "net_out", "latency", "errors", "load"]
+FEATURES = producers.FLAT
 EVENTS, ENTITIES, BATCH = 60_000, 1000, 5000
 UNUSED = {f"label_{i}": f"value-{i}" if i % 2 else i / 4 for i in range(50)}
 SHAPES = {
@@ -29,7 +29,6 @@ SHAPES = {
     "numeric text": lambda event: event | {name: str(event[name]) for name in FEATURES},
     "a bare NaN in each": lambda event: event | {"cpu": float("nan")},
     "an empty text in each": lambda event: event | {"cpu": ""},
-    "numeric text and an empty text": lambda event: SHAPES["numeric text"](event) | {"cpu": ""},
     "a category": lambda event: event | {"region": f"region-{event['ts'] % 5}"},
 }
 
@@ -94,6 +93,10 @@ def main():
         avro = producers.records(producers.avro(registry.url, fields=fields), events[:BATCH])
         decoder = RegistryDecoder(RegistrySettings(url=registry.url))
         contenders["decode: Avro"] = cost(EventReader(settings(), decoder).read, [avro])
+        proto = producers.protobuf(registry.url, name="fleet.Flat")
+        contenders["decode: Protobuf"] = cost(
+            EventReader(settings(), decoder).read, [producers.records(proto, events[:BATCH])]
+        )
     for size, count in ((BATCH, EVENTS), (100, EVENTS), (1, 1000)):
         process = Partition(settings(), "events", 0).process
         contenders[f"decode, score and alert: {size} at a time"] = cost(process, batches(plain[:count], size))

@@ -72,7 +72,7 @@ class Incidents:
         ordered: list[tuple[tuple[int, float], Alert]] = []
         if verdicts.notices:
             ordered += self._noticed(events, verdicts, clock)
-        if len(clock) and clock[-1] > self._no_deadline_before:
+        if events.entities is not None and len(clock) and clock[-1] > self._no_deadline_before:
             ordered += (self._silent(notice, events, clock) for notice in self._sweep(clock))
         ordered.sort(key=lambda entry: entry[0])
         return [alert for _, alert in ordered]

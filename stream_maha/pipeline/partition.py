@@ -92,7 +92,7 @@ class Partition:
             events.times,
             slots=slots,
             fresh=fresh,
-            clock=clock,
+            clock=None if events.entities is None else clock,  # a partition's one model is never silent
             names=events.level_names,
             learn=learn,
         )

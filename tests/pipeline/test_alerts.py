@@ -99,6 +99,13 @@ def test_an_hourly_entity_is_not_silent_between_its_events():
     assert [alert.status for alert in feed(target, hours).alerts] == ["firing"]
 
 
+def test_a_partitions_one_model_keeps_its_incident_over_a_gap():
+    target = partition(entity=None)
+    feed(target, normal(200))
+    alerts = feed(target, [spike(86400 + second) for second in range(9)]).alerts
+    assert [alert.status for alert in alerts] == ["firing"]
+
+
 def test_a_wrong_clock_closes_no_incident_and_delays_none():
     target, _ = with_open_incident()
     events = [

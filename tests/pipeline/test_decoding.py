@@ -31,6 +31,7 @@ READABLE = {
     "pretty": (b'{\r\n  "host": "web",\n  "a": 1,\n  "b": 2\n}\n', [1, 2]),
     "numeric text": (b'{"host": "web", "a": "12.5", "b": "-1e3"}', [12.5, -1000]),
     "loose numeric text": (b'{"host": "web", "a": " +.5 ", "b": ""}', [0.5, NAN]),
+    "empty text": (b'{"host": "web", "a": "", "b": "2"}', [NAN, 2]),
     "booleans": (b'{"host": "web", "a": true, "b": false}', [1, 0]),
     "null": (b'{"host": "web", "a": null, "b": 2}', [NAN, 2]),
     "bare NaN": (b'{"host": "web", "a":NaN,"b": 2, "x": [NaN,NaN,-Infinity]}', [NAN, 2]),
@@ -105,7 +106,7 @@ def test_two_halves_of_an_object_do_not_join():
     assert [reject.offset for reject in events.rejects] == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("odd", [{}, {"a": ""}], ids=["usual", "odd"])
+@pytest.mark.parametrize("odd", [{}, {"a": " "}], ids=["usual", "odd"])
 def test_dotted_names_reach_nested_and_literal_keys(odd):
     documents = [
         {"x": {"y": {"z": 1}, "w": 5}},
@@ -131,7 +132,7 @@ def test_many_features_and_many_messages():
     np.testing.assert_array_equal(events.values, values)
 
 
-@pytest.mark.parametrize("odd", [b"", b', "b": ""'], ids=["usual", "odd"])
+@pytest.mark.parametrize("odd", [b"", b', "b": " "'], ids=["usual", "odd"])
 def test_entities_and_levels_have_one_spelling(odd):
     numbers = [0, 7, -1, -33, 200, -200, 70_000, -70_000, 2**40, -(2**40), 2**63 - 1, -(2**63), 2**70]
     spelled = {str(number).encode(): str(number) for number in numbers}

@@ -35,6 +35,7 @@ AVRO_FIELDS = {
     "mode": {"type": "enum", "name": "Mode", "symbols": ["IDLE", "BUSY"]},
     "tags": {"type": "map", "values": "double"},
 }
+FLAT = ["cpu", "memory", "disk", "net_in", "net_out", "latency", "errors", "load"]
 PROTO_FILES = (
     """name: "fleet/http.proto" package: "fleet" syntax: "proto3"
     message_type { name: "Http" field { name: "latency" number: 1 type: TYPE_DOUBLE } }""",
@@ -56,6 +57,11 @@ PROTO_FILES = (
         field { name: "key" number: 1 type: TYPE_STRING }
         field { name: "value" number: 2 type: TYPE_DOUBLE } }
     } }""",
+    """name: "fleet/flat.proto" package: "fleet" syntax: "proto3" message_type { name: "Flat"
+      field { name: "host" number: 1 type: TYPE_STRING } field { name: "ts" number: 2 type: TYPE_INT64 }
+    """
+    + " ".join(f'field {{ name: "{name}" number: {n} type: TYPE_DOUBLE }}' for n, name in enumerate(FLAT, 3))
+    + "}",
 )
 for text in PROTO_FILES:
     descriptor_pool.Default().Add(text_format.Parse(text, FileDescriptorProto()))
@@ -89,7 +95,7 @@ def protobuf(url, in_header=False, name="fleet.Outer.Event"):
     serialize = ProtobufSerializer(kind, SchemaRegistryClient({"url": url}), _options(in_header))
 
     def write(event, context):
-        wrapped = {} if event.get("errors") is None else {"errors": {"value": event["errors"]}}
+        wrapped = {"errors": {"value": event["errors"]}} if isinstance(event.get("errors"), int) else {}
         return serialize(kind(**event | wrapped), context)
 
     return write

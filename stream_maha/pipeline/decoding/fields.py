@@ -18,8 +18,7 @@ from stream_maha.pipeline.decoding.rejects import Unreadable
 from stream_maha.pipeline.settings import Settings
 
 NO_COLUMN = -1
-_NUMBER = float | bool | None  # msgspec also reads numeric text into it
-_NUMBER_OR_BLANK = _NUMBER | Literal[""]  # but not into this, so each has a decoder
+_NUMBER = float | bool | Literal[""] | None  # msgspec also reads numeric text into it
 _LABEL = str | Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)] | bool | None
 _TIME = str | float | None
 _WORDS = {"": math.nan, "null": math.nan, "true": 1.0, "false": 0.0}
@@ -51,22 +50,21 @@ class Fields:
                 _NUMBER if column < self.numbers else _TIME if name == settings.time else _LABEL
             )
             _add(root, name, column)
-        self._struct = self._define(root, _NUMBER)
+        self._struct = self._define(root)
         self.plan = np.array(_plan(root), np.int64).reshape(-1, 3)
-        structs = self._struct, self._define(root, _NUMBER_OR_BLANK)
-        self.decoders = [msgspec.json.Decoder(struct, strict=False).decode for struct in structs]
+        self.decode = msgspec.json.Decoder(self._struct, strict=False).decode
         self.blank = self._struct()
 
     def convert(self, document: dict[str, Any]) -> msgspec.Struct:
-        """What the `decoders` give, for an event too odd for them. Raises `Unreadable`."""
+        """What `decode` gives, for an event too odd for it. Raises `Unreadable`."""
         values = {name: _coerce(name, find(document, name), kind) for name, kind in self._kinds.items()}
         return msgspec.convert(values, self._struct)
 
-    def _define(self, key: _Key, numeric: object) -> type[msgspec.Struct]:
-        kinds: list[Any] = [numeric if kind is _NUMBER else kind for kind in self._kinds.values()]
+    def _define(self, key: _Key) -> type[msgspec.Struct]:
+        kinds = list(self._kinds.values())
         members, rename = [], {}
         for number, (name, inner) in enumerate(key.members()):
-            kind = self._define(inner, numeric) | None if inner.column == NO_COLUMN else kinds[inner.column]
+            kind = self._define(inner) | None if inner.column == NO_COLUMN else kinds[inner.column]
             members.append((f"f{number}", kind, None))
             rename[f"f{number}"] = name
         return msgspec.defstruct("Event", members, rename=rename, gc=False)

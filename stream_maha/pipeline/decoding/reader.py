@@ -74,19 +74,14 @@ class EventReader:
         lines = as_lines(messages.take(slice(first, first + _CHUNK)))
         text = lines.getvalue()
         events: list[msgspec.Struct] = []
-        decode, other = self._fields.decoders
         while True:
             try:
                 # After an error, `events` has what came before it and `lines` goes on from the next line.
-                events.extend(map(decode, lines))
+                events.extend(map(self._fields.decode, lines))
                 return events
             except (msgspec.DecodeError, UnicodeDecodeError):
                 row, end = first + len(events), lines.tell()
                 line = text[text.rfind(b"\n", 0, end - 1) + 1 : end]
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                events.append(other(line))
-                decode, other = other, decode
-                continue
             try:
                 events.append(self._fields.convert(parse_line(line, messages[row])))
             except Unreadable as fault:
