@@ -50,7 +50,9 @@ def unpack(data: bytes | bytearray | memoryview, name: str) -> tuple[dict[str, A
         raise ArchiveError(f"{name} is truncated or corrupt: its checksum is wrong. Use another copy.")
     _, version, header_size = _PREFIX.unpack_from(body)
     if version > VERSION:
-        raise ArchiveError(f"{name} has format {version} and this release reads {VERSION}. Upgrade stream-maha.")
+        raise ArchiveError(
+            f"{name} has format {version} and this release reads {VERSION}. Upgrade stream-maha."
+        )
     position = _PREFIX.size + header_size
     header = json.loads(bytes(body[_PREFIX.size : position]))
     arrays = {}

@@ -21,7 +21,5 @@ def kernel(function: _Function) -> _Function:
     numba checks no bounds, and its cache does not notice an edit to a callee in another file: kernels
     that call each other share a file.
     """
-    compiler = numba.njit(
-        cache=True, nogil=True, error_model="numpy", _nrt=False
-    )
+    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
     return cast(_Function, compiler(function))

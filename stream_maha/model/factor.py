@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_maha.model.pointers import Pointer, Record, as_int32, at, clear, compiled, copy, inlined, record_reader
+from stream_maha.model.pointers import (
+    Pointer,
+    Record,
+    as_int32,
+    at,
+    clear,
+    compiled,
+    copy,
+    inlined,
+    record_reader,
+)
 
 # What a column is to one event. LEVEL (dummies, flags) and GIVEN (context, lags) are conditioned on.
 # YOUNG has been seen too seldom to judge. UNUSED is the dummy of a level that has not come yet.

@@ -7,7 +7,19 @@ import numpy as np
 
 _TIME_WORDS = {"timestamp", "ts", "datetime", "date", "epoch", "unixtime"}
 _ID_WORDS = {"id", "uuid", "guid", "uid", "pid"}
-_ROW_NAMES = {"", "index", "idx", "row", "rownum", "rowid", "row number", "row no", "unnamed 0", "seq", "sequence"}
+_ROW_NAMES = {
+    "",
+    "index",
+    "idx",
+    "row",
+    "rownum",
+    "rowid",
+    "row number",
+    "row no",
+    "unnamed 0",
+    "seq",
+    "sequence",
+}
 _EPOCH_SECONDS = (9e8, 4.2e9)  # 1998 to 2103
 _FEWEST_VALUES = 5
 
@@ -28,7 +40,9 @@ def why_not_feature(name: object, sample_values: Iterable[object]) -> str | None
         return "its name is that of a timestamp"
     # Size alone proves nothing: a measurement can sit near 1.7e9 too.
     named_as_time = "time" in words or last == "at" or not _TIME_WORDS.isdisjoint(words)
-    if _in_epoch_range(values) and (named_as_time or (len(values) > 2 * _FEWEST_VALUES and _mostly_rises(steps))):
+    if _in_epoch_range(values) and (
+        named_as_time or (len(values) > 2 * _FEWEST_VALUES and _mostly_rises(steps))
+    ):
         return "its values are timestamps"
     if enough and (steps == 1).all():
         return "it counts up by one, like a row number"
@@ -41,4 +55,6 @@ def _mostly_rises(steps: np.typing.NDArray[np.float64]) -> bool:
 
 def _in_epoch_range(values: np.typing.NDArray[np.float64]) -> bool:
     low, high = _EPOCH_SECONDS
-    return len(values) > 0 and any(((values > low * k) & (values < high * k)).all() for k in (1, 1e3, 1e6, 1e9))
+    return len(values) > 0 and any(
+        ((values > low * k) & (values < high * k)).all() for k in (1, 1e3, 1e6, 1e9)
+    )

@@ -6,9 +6,8 @@ import numpy as np
 
 from stream_maha.model import factor, welford
 from stream_maha.model.arrays import Bools, Floats, kernel
+from stream_maha.model.options import LARGEST_VALUE
 from stream_maha.model.pointers import SOURCES, at
-
-LARGEST_VALUE = 1e100  # anything beyond it, infinity included, is treated as missing
 
 
 def _entry_points(sources: bytes) -> tuple[Callable[..., None], Callable[..., None]]:
@@ -107,7 +106,9 @@ class Moments:
         new["totals"] = old["totals"]
         for name in ("order", "mean", "pivot", "absent"):
             new[name][:kept] = old[name][:kept]
-        new["lower"][np.triu_indices(width, 1)[1] < kept] = old["lower"][np.triu_indices(self.width, 1)[1] < kept]
+        new["lower"][np.triu_indices(width, 1)[1] < kept] = old["lower"][
+            np.triu_indices(self.width, 1)[1] < kept
+        ]
         return other
 
     def _parts(self, state: Floats) -> np.void:

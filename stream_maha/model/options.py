@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from stream_maha.errors import UserError, did_you_mean
 
-DEFAULT_HALF_LIFE = 2000
+DEFAULT_HALF_LIFE = 1200
+LARGEST_VALUE = 1e100  # anything beyond it, infinity included, is treated as missing
 MAX_COLUMNS = 1024
 MAX_LEVELS = 32
 DIRECTIONS = {"both": 0, "up": 1, "down": -1}
@@ -68,13 +70,13 @@ class Options:
                 f"{MAX_LEVELS - 1} for each category) and the limit is {MAX_COLUMNS}. Use fewer features or lags."
             )
 
-    @property
+    @cached_property
     def judged(self) -> tuple[str, ...]:
         """The numeric features, whose distance is measured."""
         others = {*self.categorical, *self.context}
         return tuple(name for name in self.features if name not in others)
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The columns of a matrix of events: judged features, then context, then categories."""
         return (*self.judged, *self.context, *self.categorical)
@@ -84,6 +86,10 @@ class Options:
         """The size of the covariance matrix."""
         dummies = (MAX_LEVELS - 1) * len(self.categorical)
         return len(self.judged) * (1 + self.lags) + len(self.context) + dummies
+
+    @property
+    def usual_warmup(self) -> int:
+        return max(50, 4 * (self.columns - (MAX_LEVELS - 2) * len(self.categorical)))
 
     @property
     def periods(self) -> tuple[float, ...]:

@@ -7,12 +7,15 @@ the step faster both to run and to compile. Nothing checks bounds: `layout.py` a
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, models, register_model
 
 Pointer = Any  # p[i] reads or writes the i-th number after it
@@ -24,7 +27,38 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # So only entry points are cached, and each closes over this.
 SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
 
-_FLAGS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_FLOATS = types.CPointer(types.float64)
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """numba optimises a function and makes machine code of it, then again in each caller. This waits for the last."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _LinkOnlyCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), "link only")
+        return super().define_pipelines()
+
+
+_FLAGS: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _LinkOnlyCompiler,
+}
 
 
 def compiled(function: _Function) -> _Function:
@@ -38,16 +72,16 @@ def inlined(function: _Function) -> _Function:
 
 
 def _at(_: Any, base: Any, offset: Any) -> Any:
-    """A pointer to the float `offset` places into an array or bytes, or after a pointer."""
-    result = types.CPointer(types.float64)
+    """A pointer to the float `offset` places into an array, bytes or record, or after a pointer or address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = arguments[0]
         if isinstance(base, types.Buffer):
             start = context.make_array(base)(context, builder, start).data
-        return builder.gep(builder.bitcast(start, context.get_value_type(result)), [arguments[1]])
+        convert = builder.inttoptr if isinstance(base, types.Integer) else builder.bitcast
+        return builder.gep(convert(start, context.get_value_type(_FLOATS)), [arguments[1]])
 
-    return result(base, types.int64), generate
+    return _FLOATS(base, types.int64), generate
 
 
 def _reinterpret_as(target: Any) -> Callable[[Pointer], Any]:
@@ -64,10 +98,21 @@ def _reinterpret_as(target: Any) -> Callable[[Pointer], Any]:
 
 at: Callable[[Any, int], Pointer] = intrinsic(_at)
 as_int32 = _reinterpret_as(types.CPointer(types.int32))
+as_float32 = _reinterpret_as(types.CPointer(types.float32))
+
+ADDRESS = np.dtype(np.uint64)  # a record's field of this type is a pointer to floats
 
 
 class _RecordInPlace(types.Record):  # type: ignore[misc]
-    """numba's own records are copied when returned. This one stays a pointer."""
+    """numba's own records are copied when returned. This one stays a pointer, and may hold pointers."""
+
+    @property
+    def dtype(self) -> np.dtype[np.void]:
+        return np.dtype((np.void, self.size))
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[int]]:
+        return "Record", (self.size,)
 
 
 @register_model(_RecordInPlace)
@@ -79,7 +124,7 @@ class _RecordInPlaceModel(models.PrimitiveModel):  # type: ignore[misc]
 def record_reader(dtype: np.dtype[np.void]) -> Callable[[Pointer], Record]:
     """A compiled function that sees the memory at a pointer as one record of `dtype`."""
     fields = [
-        (name, {"type": numba.from_dtype(kind), "offset": offset})
+        (name, {"type": _FLOATS if kind == ADDRESS else numba.from_dtype(kind), "offset": offset})
         for name, (kind, offset, *_) in (dtype.fields or {}).items()
     ]
     return _reinterpret_as(_RecordInPlace(fields, dtype.itemsize, aligned=True))

@@ -2,8 +2,9 @@
 
 import math
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Real
 from zoneinfo import ZoneInfo
 
@@ -16,6 +17,7 @@ from stream_maha.model.arrays import Floats
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, and so on for each finer unit.
 _UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))  # (limit, units in a second)
 _LIMITS, _DIVISORS = np.array([*_UNITS, (math.inf, math.nan)]).T.copy()
+_QUARTER_HOUR = 900  # clocks change only at the start of one
 _NUMBERS = (float, int, Real, Decimal)
 
 
@@ -49,6 +51,29 @@ def epoch_seconds(epochs: ArrayLike) -> Floats:
     numbers = np.asarray(epochs, np.float64)
     seconds: Floats = numbers / _DIVISORS[_LIMITS[:-1].searchsorted(np.abs(numbers), "right")]
     return seconds
+
+
+def local_seconds(seconds: Floats, timezone: str) -> Floats:
+    """Epoch seconds moved to what a wall clock in `timezone` shows."""
+    if timezone == "UTC":
+        return seconds
+    quarters = np.floor(seconds / _QUARTER_HOUR)
+    starts = np.flatnonzero(np.diff(quarters, prepend=math.nan) != 0)
+    offsets = [_utc_offset(quarter, timezone) for quarter in quarters[starts].tolist()]
+    return seconds + np.repeat(offsets, np.diff(starts, append=len(seconds)))
+
+
+def local_second(seconds: float, timezone: str) -> float:
+    return seconds + _utc_offset(seconds // _QUARTER_HOUR, timezone)
+
+
+@lru_cache(maxsize=1024)
+def _utc_offset(quarter: float, timezone: str) -> float:
+    try:
+        moment = datetime.fromtimestamp(quarter * _QUARTER_HOUR, ZoneInfo(timezone))
+    except (ValueError, OverflowError, OSError):
+        return 0.0
+    return (moment.utcoffset() or timedelta()).total_seconds()
 
 
 def _parse(text: str) -> object:

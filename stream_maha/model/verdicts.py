@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from stream_maha.model import laws
 from stream_maha.model.arrays import Bools, Floats
 
 
@@ -27,6 +28,7 @@ class Notice(NamedTuple):
     anomalies: int  # in the incident so far
     peak: float  # its largest squared distance so far
     top: list[Blame]  # largest share first; empty when it closed
+    deadline: float  # on the clock, after which the entity counted as silent
 
 
 @dataclass
@@ -38,7 +40,8 @@ class Verdicts:
     dof: Floats
     anomaly: Bools
     scored: Bools  # False in warm-up, and for a row without any usable value
-    alpha: float
+    alpha: float | None = field(repr=False)  # None when the cutoff is a fixed number
+    scale: Floats = field(repr=False)  # with `tail`, the law that the distance is measured against
     tail: Floats = field(repr=False)
     notices: list[Notice] = field(default_factory=list, repr=False)
 
@@ -49,6 +52,11 @@ class Verdicts:
 
     def p_value_at(self, rows: slice | list[int]) -> Floats:
         """The p-values of some rows alone."""
-        from scipy.special import chdtrc
-
-        return np.asarray(chdtrc(np.maximum(self.dof[rows], 1), self.distance_squared[rows]))
+        p_value = laws.survival(
+            self.distance_squared[rows] / self.scale[rows], self.dof[rows], self.tail[rows]
+        )
+        if self.alpha is None:
+            return p_value
+        # At the cutoff itself, rounding must not let the two disagree.
+        below = np.nextafter(self.alpha, 0)
+        return np.where(self.anomaly[rows], np.minimum(p_value, below), np.maximum(p_value, self.alpha))

@@ -1,0 +1,133 @@
+"""Why an event is odd, and whether it still is once the features that do not matter are set aside."""
+
+import math
+
+from stream_maha.model.distance import FARTHEST, measure_deviation
+from stream_maha.model.factor import (
+    JUDGED,
+    MISSING,
+    Factor,
+    arrange,
+    column,
+    copy_factor,
+    factor_at,
+    precision,
+)
+from stream_maha.model.pointers import Pointer, Record, at, clear, compiled, copy, inlined
+
+_CULPRITS = 4  # picked one at a time; what they leave is shared out at once
+
+
+@compiled
+def open_view(p: Record) -> None:
+    """Start a second look, on a copy of the factor and the roles."""
+    copy_factor(factor_at(p.factor, p.size), factor_at(p.shown, p.size))
+    copy(p.role, p.shown_role, p.size)
+
+
+@compiled
+def look(p: Record, x: Pointer) -> float:
+    """The distance without what is MISSING in `p.shown_role`, and without muted changes."""
+    view, muted = factor_at(p.shown, p.size), True
+    distance = 0.0
+    while muted:
+        arrange(view, p.shown_role)
+        distance, muted = measure_deviation(p, view, p.shown_role), False
+        if p.mutes and distance > p.cutoff:
+            first, count = _set_expected(p, view, x)
+            for k in range(count):
+                i = view.order[first + k]
+                change = p.pull[k] / p.precision[k * count + k]
+                # Features that all move together are each close to what the others predict.
+                size = max(abs(change), abs(p.deviation[i]))
+                if p.direction[i] * change < 0 or size < p.min_change[i]:
+                    p.shown_role[i], muted = MISSING, True
+    for i in range(p.inputs if p.rarities else 0):
+        if p.rarity[i] and (p.direction[i] * (x[i] - 0.5) < 0 or p.min_change[i] > 1):
+            p.rarity[i] = 0.0
+        distance += p.rarity[i] * p.cutoff
+    return min(distance, FARTHEST)
+
+
+@compiled
+def explain(p: Record, x: Pointer, distance: float) -> None:
+    """Set `p.share` and `p.expected` for each input, after a `look` that gave `distance`.
+
+    The feature whose removal shortens the distance most takes that part, and so on. It shares the part with
+    any other that would have explained the same thing about as well.
+    """
+    view = factor_at(p.shown, p.size)
+    first, count = _set_expected(p, view, x)
+    matrix, pull, part, claim = p.precision, p.pull, p.shown_z, p.spare
+    left = 0.0
+    for k in range(count):
+        left += p.shown_z[first + k] ** 2 * precision(view, first + k) if p.shown_z[first + k] else 0.0
+    clear(p.share, p.inputs)
+    total, noise = left, 4 / (view.totals.weight * (2 / p.smoothing - 1))
+    for turn in range(_CULPRITS + 1 if count else 0):
+        best, claims = 0, 0.0
+        for k in range(count):
+            diagonal = matrix[k * count + k]
+            part[k] = min(pull[k] * (pull[k] / diagonal), total) if diagonal > 0 else 0.0
+            best = k if part[k] > part[best] else best
+        if not (part[best] > 0 and left > 1e-9 * total):
+            break
+        taken, links = left if turn == _CULPRITS else min(part[best], left), at(matrix, best * count)
+        left -= taken
+        for k in range(count):
+            claim[k] = part[k]
+            if turn < _CULPRITS and part[k] > 0:
+                likeness = links[k] / links[best] * links[k] / matrix[k * count + k]
+                claim[k] = likeness * math.exp((part[k] - part[best]) / (noise + left / 4))
+            claims += claim[k]
+        for k in range(count):
+            p.share[view.order[first + k]] += taken / total * claim[k] / claims
+            if k != best:
+                ratio = links[k] / links[best]
+                pull[k] -= ratio * pull[best]
+                for other in range(count):
+                    matrix[k * count + other] -= ratio * links[other]
+        pull[best] = 0.0
+    _add_rarities(p, distance)
+
+
+@inlined
+def _add_rarities(p: Record, distance: float) -> None:
+    rare = total = 0.0
+    for i in range(p.inputs if p.rarities else 0):
+        rare += p.rarity[i] * p.cutoff
+    for i in range(p.inputs):
+        share = p.share[i] * max(distance - rare, 0.0) if p.share[i] > 0 else 0.0
+        p.share[i] = share + (p.rarity[i] * p.cutoff if rare else 0.0)
+        total += p.share[i]
+    for i in range(p.inputs if total > 0 else 0):
+        p.share[i] /= total
+
+
+@compiled
+def _set_expected(p: Record, view: Factor, x: Pointer) -> tuple[int, int]:
+    """Invert the judged block into `p.precision`, with `p.pull` = Σ⁻¹δ. Returns where it starts, and its size."""
+    first = 0
+    while first < p.size and p.shown_role[view.order[first]] < JUDGED:
+        first += 1
+    count = 0
+    while first + count < p.size and p.shown_role[view.order[first + count]] == JUDGED:
+        count += 1
+    matrix, pull = p.precision, p.pull
+    for k in range(count - 1, -1, -1):  # Lᵀ·Σ⁻¹ = D⁻¹·L⁻¹ is lower triangular
+        below, own = at(column(view, first + k), first), at(matrix, k * count)
+        clear(own, count)
+        own[k] = precision(view, first + k)
+        pull[k] = own[k] * p.shown_z[first + k]
+        for later in range(k + 1, count if view.pivot[first + k] > 0 else 0):
+            pull[k] -= below[later] * pull[later]
+            link, known = below[later], at(matrix, later * count)
+            for other in range(k + 1, count):
+                own[other] -= link * known[other]
+        for later in range(k + 1, count):
+            own[k] -= below[later] * own[later]
+            matrix[later * count + k] = own[later]
+    for k in range(count):
+        i = view.order[first + k]
+        p.expected[i] = x[i] - pull[k] / matrix[k * count + k]
+    return first, count

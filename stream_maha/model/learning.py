@@ -1,0 +1,154 @@
+"""How much of an event is learned, and how a model is replaced when it no longer fits.
+
+A scattered outlier is all but ignored, and a few in a row are learned a little. A run that lasts trains a
+challenger, which then takes over. So does one that starts from nothing, when the model has gone blind.
+"""
+
+from stream_maha.model.cutoffs import law_of, track
+from stream_maha.model.factor import (
+    LEVEL,
+    Factor,
+    arrange,
+    copy_factor,
+    divisor,
+    factor_at,
+    reset,
+    scatter,
+    whiten,
+)
+from stream_maha.model.laws import BOUND, NO_TAIL
+from stream_maha.model.pointers import Record, at, clear, compiled, copy, inlined
+from stream_maha.model.welford import absorb, centre
+
+NO_CHALLENGE, RUN, RELEARNING, FORMER = range(4)  # what an entity's second factor holds
+
+_RECENT_WEIGHT = 0.23
+_GENTLE = 2e-4  # times the bound: the share by which an event in a run may widen the model
+_FAR = 0.57  # times the bound: an event that starts a run
+_LEAK = 0.5  # what an ordinary event takes off a run
+_RUN_TO_CHALLENGE = 10.0
+_RUN_TO_TAKE_OVER = 50.0
+_PRIOR = 0.66  # warm-ups: what the old covariance counts for in a challenger
+_FORMER_KEPT = 500  # events, during which going back to the former normal is no anomaly
+_LONGEST_RELEARNING = 500
+_GUARD = 25.0  # the squared standard score that a young factor lets any one value have
+
+
+@inlined
+def learn(p: Record, e: Record, f: Factor) -> None:
+    """Learn the event that has just been scored against `f`."""
+    weight = widen = 1.0
+    if p.dof:
+        track(p, e)
+        e.since_outlier = 0 if p.unmuted > p.bound else min(e.since_outlier + 1, 1 << 30)
+    if p.robust and p.dof:
+        weight, widen = _weight(p, e, f), p.widen
+        _follow_run(p, e)
+    elif p.robust:
+        weight = _guarded_weight(p, f)
+    if weight > 0:
+        absorb(f, p.row, p.delta, p.z, p.spare, p.present, p.width, weight, p.decay, widen)
+    e.events += 1
+
+
+@inlined
+def _weight(p: Record, e: Record, f: Factor) -> float:
+    weight = 1.0
+    if p.single > p.knee:
+        gentle = _GENTLE * e.recent**2 * f.totals.weight * p.bound / p.single
+        weight = min(max((p.knee / p.single) ** 4, gentle), 1.0)
+        if weight * p.single < 1e-4 * min(f.totals.weight, 1e3):
+            return 0.0  # it would change nothing, but give a constant column a pivot of rounding noise
+    if p.context_distance > 0:
+        given = max(p.numeric + p.judged * (p.lags - 1), 1)
+        weight = min(weight, law_of(p, given, NO_TAIL)[BOUND] / p.context_distance)
+    return weight
+
+
+@inlined
+def _follow_run(p: Record, e: Record) -> None:
+    raised = p.unmuted > p.knee
+    e.recent += _RECENT_WEIGHT * (raised - e.recent)
+    if e.recent < 0.02:
+        e.recent = e.run = 0.0
+    elif raised and (e.run >= 3 or p.unmuted > _FAR * p.bound):
+        e.run += 1
+    else:
+        e.run = max(e.run - _LEAK, 0.0)
+
+
+@compiled
+def _guarded_weight(p: Record, f: Factor) -> float:
+    """For a factor that is too young to score: only each column's own spread is known well enough."""
+    worst = _GUARD
+    for j in range(p.present if f.totals.events >= 4 else 0):
+        spread = scatter(f, j, 0 * j)
+        if spread > 0 and p.role[f.order[j]] != LEVEL:
+            worst = max(worst, p.delta[j] ** 2 * divisor(f) / spread)
+    return _GUARD / worst
+
+
+@inlined
+def is_challenged(e: Record) -> bool:
+    return bool(e.challenge != NO_CHALLENGE or e.run >= _RUN_TO_CHALLENGE)
+
+
+@compiled
+def challenge(p: Record, e: Record, blind: bool) -> None:
+    """Start, train, crown or drop the challenger, after the model has learned the event."""
+    model, rival = factor_at(at(e, p.model), p.size), factor_at(at(e, p.challenger), p.size)
+    e.challenged = min(e.challenged + 1, 1 << 30)
+    if p.reverts:
+        copy_factor(rival, model)
+        e.challenge, e.accepted, e.run = NO_CHALLENGE, False, 0.0
+    elif e.run >= _RUN_TO_CHALLENGE and e.challenge != RUN:
+        e.challenge, e.challenged = RUN, 1
+        _take_as_prior(model, rival, _PRIOR * p.usual_warmup)
+    elif blind and e.challenge != RUN and e.challenge != RELEARNING:
+        e.challenge, e.challenged = RELEARNING, -max(min(e.window // 4, _LONGEST_RELEARNING), p.usual_warmup)
+        reset(rival)
+    elif e.challenge == RUN and e.run == 0:
+        e.challenge = NO_CHALLENGE
+    elif e.challenge == FORMER and e.challenged > _FORMER_KEPT and not p.seasons:
+        # With seasons it is kept: the profile takes the change over in time, and what is left is as before.
+        e.challenge = NO_CHALLENGE
+    if e.challenge == RUN or e.challenge == RELEARNING:
+        _train(p, e, rival)
+        if e.run >= _RUN_TO_TAKE_OVER if e.challenge == RUN else e.challenged >= 0:
+            for k in range(p.challenger - p.model):
+                model.start[k], rival.start[k] = rival.start[k], model.start[k]
+            if e.challenge == RUN:
+                e.accepted, e.run, e.recent = True, 0.0, 0.0
+                e.window = e.window_left = 0  # it may have learned a passing turmoil: check it soon
+                clear(at(e, p.reported), p.past - p.reported)
+            e.challenge, e.challenged = FORMER if e.challenge == RUN else NO_CHALLENGE, 0
+            clear(at(e, p.smoothed), p.stride - p.smoothed)
+
+
+@inlined
+def _take_as_prior(model: Factor, rival: Factor, weight: float) -> None:
+    copy_factor(model, rival)
+    share = min(weight / model.totals.weight, 1.0)
+    rival.totals.weight = rival.totals.squared_weight = share * model.totals.weight
+    for j in range(rival.size):
+        rival.pivot[j] *= share
+        rival.absent[j] *= share
+
+
+@inlined
+def _train(p: Record, e: Record, rival: Factor) -> None:
+    arrange(rival, p.role)
+    p.present, p.width = centre(rival, p.row, p.role, p.delta, p.z)
+    weight = _guarded_weight(p, rival)
+    if e.challenge == RUN:  # the mean is that of the run alone
+        levels = 0
+        while levels < p.present and p.role[rival.order[levels]] == LEVEL:
+            levels += 1
+        copy(p.delta, p.spare, p.present)
+        whiten(rival, p.spare, levels, p.present)
+        pace = 1.0 if e.challenged == 1 else weight * max(1 / e.challenged - 1 / rival.totals.weight, 0.0)
+        for j in range(levels, p.present):
+            rival.mean[j] += pace * p.spare[j]
+        if e.challenged == 1:
+            return
+    absorb(rival, p.row, p.delta, p.z, p.spare, p.present, p.width, weight, p.decay, 1.0)

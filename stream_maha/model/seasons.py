@@ -1,0 +1,162 @@
+"""Seasonal profiles: each column's usual value in each bin of a period. The model sees what is left over.
+
+A profile learns once for each visit to a bin, so it remembers several periods at any event rate.
+"""
+
+import math
+
+from stream_maha.model.factor import MISSING, Factor, divisor, scatter
+from stream_maha.model.habits import is_flag
+from stream_maha.model.layout import BIN_SIZE, SEASON_SIZE, VISIT_SIZE, as_season
+from stream_maha.model.options import LARGEST_VALUE
+from stream_maha.model.pointers import Pointer, Record, at, clear, compiled, inlined
+
+# The visit in progress; then a sum and a count for each column.
+_NUMBER, _BINS_PASSED, _EVENTS, _PHASE_SUM, _MISFIT_SUM = range(VISIT_SIZE)
+# A bin; then for each column its value, and the part of its last departure that was not learned.
+_VISITS, _PHASE, _MISFIT, _EARLIER_MISFIT = range(BIN_SIZE)
+
+_MEMORY = 5.0  # visits
+_ORDINARY = 2.0  # standard deviations. Twice as far out, a departure is learned only if it comes again
+
+
+@compiled
+def subtract_profile(p: Record, e: Record, time: float) -> None:
+    """By the longest season that knows this time. If none does, the event has nothing to be judged on."""
+    for i in range(p.seasons - 1, -1, -1):
+        season = as_season(at(p.periods, SEASON_SIZE * i))
+        place = time / season.bin_seconds
+        if not abs(place) < 1e15 or _visit(p, e, season)[_BINS_PASSED] < season.bins - 1:
+            continue
+        number = math.floor(place)
+        for step in range(season.bins // 4 if i == 0 else 1):  # this bin, or else the nearest
+            near = number + (-(step + 1) // 2 if step % 2 else step // 2)
+            known = _bin(p, e, season, near)
+            if known[_VISITS]:
+                _predict(p, e, season, near, place - near, p.row)
+                p.allowance = max(1.0, min(known[_MISFIT], known[_EARLIER_MISFIT]))
+                for j in range(p.numeric):
+                    if j < p.judged and is_flag(p, e, j):
+                        p.baseline[j] = 0.0
+                    p.row[j] -= p.baseline[j]
+                    if p.row[j] != p.row[j]:
+                        p.role[j] = MISSING
+                return
+    for j in range(p.numeric):
+        p.role[j] = MISSING
+
+
+@compiled
+def learn_profile(p: Record, e: Record, f: Factor, x: Pointer, time: float) -> None:
+    for i in range(p.seasons):
+        season = as_season(at(p.periods, SEASON_SIZE * i))
+        visit, place = _visit(p, e, season), time / season.bin_seconds
+        if not abs(place) < 1e15:
+            return
+        number = math.floor(place)
+        ahead = number - visit[_NUMBER]
+        if visit[_EVENTS] and ahead != 0:
+            if -season.bins / 2 < ahead < 0:
+                continue  # late; anything earlier still means that the visit's own time was wrong
+            _end_visit(p, e, f, season)
+            visit[_BINS_PASSED] += min(max(ahead, 0), season.bins / 4)
+        visit[_NUMBER] = number
+        visit[_EVENTS] += 1
+        visit[_PHASE_SUM] += place - number
+        if p.dof:
+            visit[_MISFIT_SUM] += min(p.single * p.allowance / p.dof, 1e100)
+        for j in range(p.numeric):
+            if abs(x[j]) <= LARGEST_VALUE:
+                # A running mean, which keeps a constant exact.
+                sums = at(visit, VISIT_SIZE + 2 * j)
+                sums[1] += 1
+                sums[0] += (x[j] - sums[0]) / sums[1]
+
+
+@compiled
+def _end_visit(p: Record, e: Record, f: Factor, season: Record) -> None:
+    visit = _visit(p, e, season)
+    number, phase = int(visit[_NUMBER]), visit[_PHASE_SUM] / visit[_EVENTS]
+    own, means = _bin(p, e, season, number), p.spare
+    for j in range(p.numeric):
+        means[j] = visit[VISIT_SIZE + 2 * j] if visit[VISIT_SIZE + 2 * j + 1] else math.nan
+    if not own[_VISITS]:
+        own[_PHASE] = phase
+        for j in range(p.numeric):
+            own[BIN_SIZE + 2 * j] = math.nan
+    _predict(p, e, season, number, phase, means)
+    # A bin that fits badly twice running, such as one that holds a sharp edge, is judged more loosely.
+    misfit = visit[_MISFIT_SUM] / visit[_EVENTS] - 3 / math.sqrt(visit[_EVENTS] * max(p.dof, 1))
+    own[_EARLIER_MISFIT], own[_MISFIT] = own[_MISFIT], misfit
+    for position in range(f.size):
+        j = f.order[position]
+        if j >= p.numeric or means[j] != means[j]:
+            continue
+        entry, departure = at(own, BIN_SIZE + 2 * j), means[j] - p.baseline[j]
+        if departure != departure or (own[_VISITS] == 1 and _is_fluke(p, e, season, number, j, means[j])):
+            entry[0] = means[j]
+            continue
+        ordinary = departure
+        if p.robust and e.events >= p.warmup and departure != 0:
+            spread = math.sqrt(scatter(f, position, 0 * j) / divisor(f))
+            ordinary *= min(max(2 - abs(departure) / (_ORDINARY * spread), 0.0), 1.0)
+        repeated = _nearer_zero(departure - ordinary, entry[1])
+        entry[0] += ordinary / min(own[_VISITS] + 1, _MEMORY) + repeated
+        entry[1] = departure - ordinary - repeated
+        if abs(repeated) > abs(departure) / 2:
+            own[_MISFIT] = 0.0  # that explains it
+    own[_VISITS] += 1
+    clear(at(visit, _EVENTS), VISIT_SIZE - _EVENTS + 2 * p.numeric)
+
+
+@compiled
+def _predict(p: Record, e: Record, season: Record, number: int, phase: float, values: Pointer) -> None:
+    """Set `p.baseline` from one bin, with a slope from its neighbours that never overshoots at an edge."""
+    own = _bin(p, e, season, number)
+    back, forth = _next_known(p, e, season, number, -1), _next_known(p, e, season, number, 1)
+    before, after = _bin(p, e, season, number + back), _bin(p, e, season, number + forth)
+    since, until = own[_PHASE] - before[_PHASE] - back, after[_PHASE] + forth - own[_PHASE]
+    for j in range(p.numeric):
+        k = BIN_SIZE + 2 * j
+        rise, next_rise = (own[k] - before[k]) / since, (after[k] - own[k]) / until
+        slope = _nearer_zero(2 * _nearer_zero(rise, next_rise), (after[k] - before[k]) / (since + until))
+        p.baseline[j] = own[k] + slope * (phase - own[_PHASE])
+        if own[_VISITS] == 1 and _is_fluke(p, e, season, number, j, values[j]):
+            p.baseline[j] = (before[k] + after[k]) / 2
+
+
+@compiled
+def _is_fluke(p: Record, e: Record, season: Record, number: int, j: int, value: float) -> bool:
+    """Whether a bin's only visit was a spike: its neighbours and the new value agree against it."""
+    k = BIN_SIZE + 2 * j
+    before = _bin(p, e, season, number + _next_known(p, e, season, number, -1))[k]
+    after = _bin(p, e, season, number + _next_known(p, e, season, number, 1))[k]
+    middle = (before + after) / 2
+    return bool(abs(_bin(p, e, season, number)[k] - middle) > 5 * (abs(value - middle) + abs(after - before)))
+
+
+@inlined
+def _next_known(p: Record, e: Record, season: Record, number: int, way: int) -> int:
+    """The step to the next visited bin that way, or 0 if there is none nearby."""
+    for step in range(1, season.bins // 8):
+        if _bin(p, e, season, number + way * step)[_VISITS]:
+            return way * step
+    return 0
+
+
+@inlined
+def _nearer_zero(a: float, b: float) -> float:
+    """0 if they differ in sign, or either is NaN."""
+    return (a if abs(a) < abs(b) else b) if a * b > 0 else 0.0
+
+
+@inlined
+def _visit(p: Record, e: Record, season: Record) -> Pointer:
+    return at(e, p.profiles + season.start)
+
+
+@inlined
+def _bin(p: Record, e: Record, season: Record, number: int) -> Pointer:
+    return at(
+        _visit(p, e, season), VISIT_SIZE + 2 * p.numeric + number % season.bins * (BIN_SIZE + 2 * p.numeric)
+    )
