@@ -1,0 +1,33 @@
+"""Gathers the commands. Each imports its heavy parts when it runs, so that `--help` is quick."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+
+import typer
+
+from stream_maha.errors import UserError
+
+COMMANDS = ("demo", "run", "replay", "calibrate", "init", "check", "inspect")
+
+
+def main() -> None:
+    # Idle BLAS threads, and collecting garbage during imports, would be a fifth of the start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    app = typer.Typer(
+        help="Find anomalies in a stream of events, and say why they are odd.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for name in COMMANDS:
+        app.command(name)(getattr(import_module(f"stream_maha.cli.{name}"), name))
+    try:
+        app()
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()
