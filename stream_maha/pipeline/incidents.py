@@ -21,22 +21,19 @@ _FIRST_TIME = -62135596800.0
 
 
 class Incident(msgspec.Struct, gc=False):
-    """An open incident, as of its latest `firing` alert."""
+    """An open incident as it stands now."""
+
+    alert: Alert  # the latest that fired
+    count: int
+    peak_distance_squared: float
+
+
+class _Opening(msgspec.Struct, gc=False):
+    """What the bank does not keep of an open incident."""
 
     alert: Alert
     opened: datetime | None
     opened_on_clock: float
-    count: int
-    peak_distance_squared: float
-
-    @property
-    def entity(self) -> str | None:
-        return self.alert.entity
-
-    @property
-    def feature(self) -> str:
-        """The feature most to blame."""
-        return self.alert.top[0].feature if self.alert.top else ""
 
     def resolve(self, notice: Notice, offset: int, time: datetime | None, clock: float) -> Alert:
         # Silence is noticed at another entity's event, whose own timestamp may be wrong.
@@ -64,7 +61,7 @@ class Incidents:
         self._topic = topic
         self._partition = partition
         self._no_deadline_before = -math.inf
-        self.open: dict[int, Incident] = {}  # by slot
+        self.open: dict[int, _Opening] = {}  # by slot
 
     def alerts(self, events: Events, verdicts: Verdicts, clock: Floats) -> list[Alert]:
         """The alerts for a batch that the bank has just processed."""
@@ -77,6 +74,11 @@ class Incidents:
         ordered.sort(key=lambda entry: entry[0])
         return [alert for _, alert in ordered]
 
+    def current(self) -> list[Incident]:
+        slots = self._open_slots()
+        counts, peaks = self._bank.incident_counts(slots).tolist(), self._bank.peaks(slots).tolist()
+        return list(map(Incident, (opening.alert for opening in self.open.values()), counts, peaks))
+
     def close_all(self, offset: int, clock: float) -> list[Alert]:
         notices = [self._bank.close_silent(slot, 0) for slot in sorted(self.open)]
         return [self.open.pop(notice.slot).resolve(notice, offset, None, clock) for notice in notices]
@@ -85,7 +87,7 @@ class Incidents:
         return np.frombuffer(msgspec.msgpack.encode(sorted(self.open.items())), np.uint8)
 
     def restore(self, exported: Bytes) -> None:
-        self.open = dict(msgspec.msgpack.decode(exported.data, type=list[tuple[int, Incident]]))
+        self.open = dict(msgspec.msgpack.decode(exported.data, type=list[tuple[int, _Opening]]))
 
     def renumber(self, old_slots: Ints) -> None:
         """Follow the bank in keeping these slots alone, which are in rising order."""
@@ -104,7 +106,7 @@ class Incidents:
         ):
             if notice.reason == "silent":
                 # The entity came back or lost its slot, perhaps long after the clock passed its deadline.
-                row = min(notice.row, int(clock.searchsorted(getattr(notice, "deadline", math.inf), "right")))
+                row = min(notice.row, int(clock.searchsorted(notice.deadline, "right")))
                 yield self._silent(notice._replace(row=row), events, clock)
                 continue
             time = _as_datetime(seconds)
@@ -120,12 +122,12 @@ class Incidents:
                 )  # fmt: skip
                 if not self._bank.rules.every_anomaly:
                     opened, on_clock = (known.opened, known.opened_on_clock) if known else (time, now)
-                    self.open[notice.slot] = Incident(alert, opened, on_clock, notice.anomalies, notice.peak)
+                    self.open[notice.slot] = _Opening(alert, opened, on_clock)
             yield (notice.row, math.inf), alert
 
     def _sweep(self, clock: Floats) -> list[Notice]:
         """Close the incidents whose deadline the clock has passed."""
-        slots: Ints = np.fromiter(self.open, np.int64, len(self.open))
+        slots = self._open_slots()
         deadlines = self._bank.deadlines(slots)
         due = deadlines < clock[-1]
         # Any deadline set from now on is at least a silence period away.
@@ -138,6 +140,9 @@ class Incidents:
         time = _as_datetime(float(events.times[row]))
         alert = self.open.pop(notice.slot).resolve(notice, int(events.offsets[row]), time, float(clock[row]))
         return (row, notice.slot), alert
+
+    def _open_slots(self) -> Ints:
+        return np.fromiter(self.open, np.int64, len(self.open))
 
     def _incident_id(self, offset: int, entity: str | None) -> str:
         origin = f"{self._topic}/{self._partition}/{offset}/{entity}"

@@ -11,8 +11,8 @@ import numpy as np
 from stream_maha.errors import UserError
 from stream_maha.model import archive
 from stream_maha.model.arrays import Bools, Floats, Ints, kernel
-from stream_maha.model.bank import LARGEST_VALUE, Bank
-from stream_maha.model.options import IncidentRules, Options
+from stream_maha.model.bank import Bank
+from stream_maha.model.options import LARGEST_VALUE, IncidentRules, Options
 from stream_maha.model.verdicts import Verdicts
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.batches import Events, Records, Reject, Spans
@@ -112,7 +112,7 @@ class Partition:
 
     @property
     def open_incidents(self) -> Collection[Incident]:
-        return list(self._incidents.open.values())
+        return self._incidents.current()
 
     @property
     def bytes_per_entity(self) -> int:

@@ -22,7 +22,7 @@ def with_open_incident(hosts=("web", "db", "cache"), **changes):
 def test_an_incident_fires_and_resolves():
     target, alert = with_open_incident(["web"])
     [incident] = target.open_incidents
-    assert (incident.entity, incident.feature) == ("web", "a")
+    assert (incident.alert, incident.peak_distance_squared) == (firing, firing.distance_squared)
     firing, [resolved] = as_json(alert), map(as_json, feed(target, normal(100, start=201)).alerts)
     assert set(firing) == FIRING_KEYS
     assert firing | {"status": "firing", "entity": "web", "topic": "events", "partition": 3} == firing
@@ -51,7 +51,7 @@ def test_a_different_fault_fires_again_in_the_same_incident():
     [again] = feed(target, [spike(201, b=5000)]).alerts
     assert (again.status, again.incident_id, again.top[0].feature) == ("firing", first.incident_id, "b")
     assert again.id != first.id
-    assert [incident.feature for incident in target.open_incidents] == ["b"]
+    assert [incident.alert for incident in target.open_incidents] == [again]
 
 
 def test_an_open_incident_shows_its_current_count():

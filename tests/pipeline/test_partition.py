@@ -124,7 +124,7 @@ def test_a_damaged_snapshot_is_refused():
 
 def test_a_snapshot_opens_without_a_config():
     target = partition(season=[timedelta(days=1), "7d"], direction={"a": "up"})
-    feed(target, normal(100, ["web", "db"]))
+    feed(target, normal(9 * 86400, ["web", "db"], step=3600))
     opened = Partition.open(state(target))
     assert (opened.topic, opened.number, opened.entity_names.texts()) == ("events", 3, ["web", "db"])
     assert opened.settings.shape() == target.settings.shape()
