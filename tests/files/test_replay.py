@@ -17,7 +17,7 @@ from scipy.stats import chi2
 from stream_maha.cli.replay import replay
 from stream_maha.errors import UserError
 from tests.files.commands import PROGRAM, alerts, run
-from tests.files.samples import HEADER, ROWS, SPIKE, VALUES, events, save, table, text, with_column
+from tests.files.samples import HEADER, HOSTS, ROWS, SPIKE, VALUES, events, save, table, text, with_column
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -71,6 +71,14 @@ def test_scores_have_a_row_for_each_input_row(tmp_path):
     statuses = [scores[row]["status"] for row in (0, 199, 200, 201)]
     assert statuses == ["warming_up", "scored", "broken_row", "no_features"]
     assert "1 rejected as broken_row; the first is at offset 200" in result.err
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_scores_name_each_rows_entity_even_if_models_are_evicted(tmp_path, limit):
+    config = save(tmp_path, f"events: {{max_entities: {limit}}}", "c.yaml")
+    result, scores = scores_of(save(tmp_path, text()), "--config", config)
+    assert [row["entity"] for row in scores] == HOSTS
+    assert ("Raise events.max_entities" in result.err) == (limit == 1)
 
 
 @pytest.mark.parametrize("name", ["<script>", "=1+1", 'a"b\n', "\x1b[2Jx"])

@@ -22,7 +22,7 @@ def with_open_incident(hosts=("web", "db", "cache"), **changes):
 def test_an_incident_fires_and_resolves():
     target, alert = with_open_incident(["web"])
     [incident] = target.open_incidents
-    assert (incident.alert, incident.peak_distance_squared) == (firing, firing.distance_squared)
+    assert (incident.alert, incident.peak_distance_squared) == (alert, alert.distance_squared)
     firing, [resolved] = as_json(alert), map(as_json, feed(target, normal(100, start=201)).alerts)
     assert set(firing) == FIRING_KEYS
     assert firing | {"status": "firing", "entity": "web", "topic": "events", "partition": 3} == firing

@@ -25,8 +25,11 @@ class ScoreWriter:
             microseconds = pl.Series("time", np.round(events.times * 1e6)).cast(pl.Int64, strict=False)
             columns.append(microseconds.cast(pl.Datetime("us")))
         if events.entities is not None:
-            names = pl.Series("entity", events.entities.texts(), pl.String)
-            columns.append(names.str.replace(f"({_FORMULA})", "'$1"))  # a spreadsheet would run a formula
+            keys = events.offsets if outcome.evictions else outcome.slots  # rows of one key share a name
+            _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+            names = pl.Series("entity", events.entities.take(first).texts(), pl.String)
+            names = names.str.replace(f"({_FORMULA})", "'$1")  # a spreadsheet would run a formula
+            columns.append(names.gather(which))
         columns += [
             pl.Series("distance_squared", verdicts.distance_squared),
             pl.Series("cutoff", verdicts.cutoff),
