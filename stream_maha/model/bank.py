@@ -1,8 +1,7 @@
 """The models of many entities in one array, so that one kernel call scores a batch that mixes them all."""
 
-import copy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from stream_maha.model import step
 from stream_maha.model.archive import ArchiveError, Arrays
 from stream_maha.model.arrays import Bools, Floats, Ints
 from stream_maha.model.factor import floats_in_factor
+from stream_maha.model.habits import NOT_A_FLAG
 from stream_maha.model.incidents import FIRING, NEW_NORMAL, RECOVERED, SILENT, SILENT_GAPS
-from stream_maha.model.layout import ENTITY, Plan
+from stream_maha.model.layout import ENTITY, HABITS, Plan
 from stream_maha.model.levels import LevelNames
 from stream_maha.model.moments import Moments
 from stream_maha.model.options import LARGEST_VALUE as LARGEST_VALUE
@@ -48,6 +48,7 @@ class Bank:
     def __init__(self, options: Options, rules: IncidentRules | None = None) -> None:
         self.options = options
         self.rules = rules or IncidentRules()
+        self.alpha = options.alpha if isinstance(options.cutoff, str) else None  # if the cutoff follows it
         self.size = 0  # slots in use
         self.plan = Plan(options, self.rules)
         self.state = np.zeros((1, self.plan.stride))
@@ -64,6 +65,11 @@ class Bank:
     @property
     def bytes_per_slot(self) -> int:
         return self.plan.stride * 8
+
+    @property
+    def unusable(self) -> int:
+        """The numbers that learning has left out."""
+        return int(self.plan.record["unusable"][0])
 
     def process(
         self,
@@ -113,18 +119,29 @@ class Bank:
             if written:
                 notices += self._notices(self._notes[:written], values)
         self.forget_unused_names()
-        return self.verdicts(results, notices)
+        return self._verdicts(results, notices)
 
-    def verdicts(self, results: Floats, notices: list[Notice]) -> Verdicts:
-        distance, cutoff, dof, scale, tail = results
-        alpha = self.options.alpha if isinstance(self.options.cutoff, str) else None
-        return Verdicts(distance, cutoff, dof, distance > cutoff, dof > 0, alpha, scale, tail, notices)
+    def after_unscored(self, rows: int, verdicts: Verdicts) -> Verdicts:
+        """The verdicts with so many rows of warm-up put in front."""
+        blank = Bank(self.options).process(np.full((1, len(self.options.inputs)), np.nan))
+        parts = [
+            (each.distance_squared, each.cutoff, each.dof, each.scale, each.tail)
+            for each in (blank, verdicts)
+        ]
+        results = np.hstack([np.repeat(parts[0], rows, axis=1), parts[1]])
+        return self._verdicts(
+            results, [notice._replace(row=notice.row + rows) for notice in verdicts.notices]
+        )
 
-    def fork(self, slot: int) -> Self:
-        """A bank of its own, whose only model is a copy of this one."""
-        other = copy.copy(self) if self.size <= 1 else type(self)(self.options, self.rules)
-        other.state[0] = self.state[slot]
-        return other
+    def is_plain(self, slot: int) -> bool:
+        """Whether an ordinary, whole row's score is just its distance under the mean and covariance."""
+        options, start = self.options, self.plan.sections["habits"]
+        habits = self.state[slot, start : self.plan.sections["reported"]].view(HABITS)
+        has_flags = self.plan.record["has_flags"] and (habits["not_binary"] < NOT_A_FLAG).any()
+        if options.columns > len(options.judged) or options.season or options.smoothing or has_flags:
+            return False
+        moments = self.moments(slot)
+        return bool(moments.varies.all() and not moments.has_gaps and not self.learned(slot).warming_up)
 
     def deadlines(self, slots: Ints) -> Floats:
         """For slots with an open incident: it is silent once the clock is strictly past this."""
@@ -165,7 +182,8 @@ class Bank:
 
     def export(self) -> tuple[dict[str, Any], Arrays]:
         """The state, for `archive.pack`. The arrays are views, valid until the next `process`."""
-        return {"levels": sorted(self._names_in_use().items())}, {"models": self.state[: self.size]}
+        meta = {"levels": sorted(self._names_in_use().items()), "unusable": self.unusable}
+        return meta, {"models": self.state[: self.size]}
 
     def restore(self, meta: dict[str, Any], arrays: Arrays) -> None:
         """Take a copy of exported state. The caller has checked that `Options.shape()` is the same."""
@@ -175,7 +193,7 @@ class Bank:
         shared = min(models.shape[1], self.plan.stride)  # smoothing may have been turned on or off
         self.size, self.state = len(models), np.zeros((max(len(models), 1), self.plan.stride))
         self.state[: self.size, :shared] = models[:, :shared]
-        self.level_names = dict(meta["levels"])
+        self.level_names, self.plan.record["unusable"] = dict(meta["levels"]), meta["unusable"]
 
     def forget_unused_names(self) -> None:
         if len(self.level_names) > self._most_names:
@@ -186,6 +204,10 @@ class Bank:
         """The value of input `i` as a person knows it."""
         is_level = i >= len(self.options.inputs) - len(self.options.categorical)
         return self.level_names.get(value, "") if is_level else value
+
+    def _verdicts(self, results: Floats, notices: list[Notice]) -> Verdicts:
+        distance, cutoff, dof, scale, tail = results
+        return Verdicts(distance, cutoff, dof, distance > cutoff, dof > 0, self.alpha, scale, tail, notices)
 
     def _names_in_use(self) -> LevelNames:
         tables = self.state[: self.size, self.plan.sections["levels"] : self.plan.sections["profiles"]]

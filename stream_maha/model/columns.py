@@ -1,4 +1,4 @@
-"""An event's inputs as the model's columns, each with its role; and the lags and levels that it leaves behind."""
+"""An event's inputs as the model's columns, each with its role; and the lags and levels it leaves behind."""
 
 import math
 
@@ -14,14 +14,16 @@ _FORGOTTEN = 0.1  # a level whose count has decayed below this gives up its plac
 
 @inlined
 def fill_numbers(p: Record, e: Record, x: Pointer) -> None:
-    row, role, flags = p.row, p.role, 0
+    row, role = p.row, p.role
+    gaps = flags = 0
     for j in range(p.numeric):
         value = row[j] = x[j]
         role[j] = MISSING if not abs(value) <= LARGEST_VALUE else JUDGED if j < p.judged else GIVEN
+        gaps += role[j] == MISSING
         if (value == 0 or value == 1) and j < p.judged and is_flag(p, e, j):
             role[j] = LEVEL
             flags += 1
-    p.flags = flags
+    p.gaps, p.flags = gaps, flags
 
 
 @compiled

@@ -12,6 +12,7 @@ from stream_maha.model.factor import (
     copy_factor,
     factor_at,
     precision,
+    whiten,
 )
 from stream_maha.model.pointers import Pointer, Record, at, clear, compiled, copy, inlined
 
@@ -23,6 +24,16 @@ def open_view(p: Record) -> None:
     """Start a second look, on a copy of the factor and the roles."""
     copy_factor(factor_at(p.factor, p.size), factor_at(p.shown, p.size))
     copy(p.role, p.shown_role, p.size)
+
+
+@compiled
+def expect_absent(p: Record) -> None:
+    """The expected values of the features that the event lacks, or that are too new to judge."""
+    f = factor_at(p.factor, p.size)
+    for j in range(p.size):
+        i = f.order[j]
+        if i < p.judged and p.role[i] > JUDGED:
+            p.expected[i] = p.baseline[i] + f.mean[j] + p.delta[j]
 
 
 @compiled
@@ -89,6 +100,11 @@ def explain(p: Record, x: Pointer, distance: float) -> None:
                     matrix[k * count + other] -= ratio * links[other]
         pull[best] = 0.0
     _add_rarities(p, distance)
+    if p.smoothing < 1:  # what is expected is this event's value, not the average's
+        for j in range(first + count):
+            p.shown_z[j] = p.row[view.order[j]] - view.mean[j]
+        whiten(view, p.shown_z, first + count, first + count)
+        _set_expected(p, view, x)
 
 
 @inlined
@@ -106,7 +122,7 @@ def _add_rarities(p: Record, distance: float) -> None:
 
 @compiled
 def _set_expected(p: Record, view: Factor, x: Pointer) -> tuple[int, int]:
-    """Invert the judged block into `p.precision`, with `p.pull` = Σ⁻¹δ. Returns where it starts, and its size."""
+    """Invert the judged block into `p.precision`, with `p.pull` = Σ⁻¹δ. Returns its start and size."""
     first = 0
     while first < p.size and p.shown_role[view.order[first]] < JUDGED:
         first += 1

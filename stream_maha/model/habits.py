@@ -1,4 +1,6 @@
-"""What a mean and a covariance cannot tell of a column: that it is a flag, that it blips, or that it has shrunk."""
+"""What a mean and covariance cannot tell of a column: that it is a flag, that it blips, or has shrunk."""
+
+import math
 
 from stream_maha.model.factor import Factor, add_outer, divisor, precision, scatter, whiten
 from stream_maha.model.layout import HABITS_SIZE, as_habits
@@ -6,11 +8,14 @@ from stream_maha.model.options import LARGEST_VALUE
 from stream_maha.model.pointers import Pointer, Record, at, clear, compiled, copy, inlined
 
 # Each value other than 0 or 1 counts against a flag, and 50 binary ones make up for it.
-_NOT_A_FLAG = 30.0
+NOT_A_FLAG = 30.0
 _NEVER_A_FLAG = 60.0
 
 _RESTING = 0.4  # the share of events at one value, from which a column has no robust spread
 _TOO_MANY_BLIPS = 3.0  # outlying ones, in a tally that is halved every _TALLY / 2 events
+_FEW_BLIPS = 0.3
+_YOUTH = 500.0
+_SHRUNK_LATER = 0.1
 _TALLY = 2000
 _LONGEST_WINDOW = 1200
 _SHRUNK = 0.8  # standard deviations; a column that stays within this for a whole window is not being watched
@@ -23,7 +28,7 @@ def habits_of(p: Record, e: Record, j: int) -> Record:
 
 @inlined
 def is_flag(p: Record, e: Record, j: int) -> bool:
-    return bool(p.has_flags and habits_of(p, e, j).not_binary < _NOT_A_FLAG)
+    return bool(p.has_flags and habits_of(p, e, j).not_binary < NOT_A_FLAG)
 
 
 @inlined
@@ -48,7 +53,7 @@ def watch(p: Record, e: Record, f: Factor, x: Pointer) -> bool:
 
 @compiled
 def _come_home(p: Record, e: Record, f: Factor, j: int) -> None:
-    """Robust weights would flag each blip of a mostly constant column for ever: make room once they are common."""
+    """Robust weights never learn a mostly constant column's blips: make room for them once they are common."""
     h = habits_of(p, e, j)
     blip, h.excursion = h.excursion, 0.0
     h.spread = max(h.spread, blip)
@@ -77,14 +82,20 @@ def _come_home(p: Record, e: Record, f: Factor, j: int) -> None:
 def _end_window(p: Record, e: Record, f: Factor, x: Pointer) -> bool:
     """Windows double in length, so each is a good part of what the model has learned from."""
     blind, halve = False, e.tallied >= _TALLY
+    least = _SHRUNK if e.events < _YOUTH else _SHRUNK_LATER
     for position in range(f.size):
         j = f.order[position]
         if j >= p.judged:
             continue
         h = habits_of(p, e, j)
         spread = float(max(h.spread, h.excursion, is_flag(p, e, j)))
-        if e.window and spread >= 0 and f.absent[position] < f.totals.weight / 2:
-            blind |= spread * spread < _SHRUNK**2 * scatter(f, position, 0 * j) / divisor(f) and spread < 1e37
+        if (
+            e.window
+            and 0 <= spread < 1e37
+            and h.blips < _FEW_BLIPS
+            and f.absent[position] < f.totals.weight / 2
+        ):
+            blind |= spread < least * math.sqrt(scatter(f, position, 0 * j) / divisor(f))
         if h.at_home < _RESTING * e.tallied / 2 and abs(x[j]) <= LARGEST_VALUE:
             h.home, h.at_home = x[j], 0.0
         h.spread = h.excursion = -1.0  # until a value comes

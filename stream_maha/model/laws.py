@@ -4,7 +4,9 @@
 the kernel can look quantiles up: `tail` is a place on that grid, or NO_TAIL for chi-square itself.
 """
 
+import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc, fdtri
@@ -37,12 +39,17 @@ def quantiles(most_dof: int, alpha: float) -> Floats:
     return table
 
 
-def survival(scaled_distance: Floats, dof: Floats, tail: Floats) -> Floats:
-    """The share of events that lie further out."""
-    dof = np.maximum(dof, 1)
+def p_value_of(scaled_distance: Any, dof: Any, tail: Any, anomaly: Any, alpha: float | None) -> Floats:
+    """The share of events that lie further out, for one event or an array of them."""
+    dof, tail = np.maximum(dof, 1), np.asarray(tail, np.int64)
     if (tail == NO_TAIL).all():
-        return np.asarray(chdtrc(dof, scaled_distance))
-    return np.asarray(fdtrc(dof, _NU.take(tail.astype(np.int64), mode="clip"), scaled_distance / dof))
+        share = chdtrc(dof, scaled_distance)
+    else:
+        share = fdtrc(dof, _NU.take(tail, mode="clip"), scaled_distance / dof)
+    if alpha is None:
+        return np.asarray(share)
+    # At the cutoff itself, rounding must not let the two disagree.
+    return np.where(anomaly, np.minimum(share, math.nextafter(alpha, 0)), np.maximum(share, alpha))
 
 
 def _undo_weights(dof: Floats) -> Floats:

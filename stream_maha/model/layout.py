@@ -46,9 +46,10 @@ PLAN = _record(
     ("f8", "decay alpha fixed_cutoff smoothing silence"),
     ("i8", _SECTIONS),  # offsets into an entity
     (ADDRESS, f"quantiles periods trial shown precision {_BY_COLUMN} {_BY_INPUT}"),
+    ("i8", "unusable"),  # a running count of `gaps`
     # The rest describes the event in hand.
     (ADDRESS, "factor"),  # that it was scored against
-    ("i8", "present width flags dof regressors tail reverts"),
+    ("i8", "present width gaps flags dof regressors tail reverts"),
     ("f8", "distance single unmuted context_distance rarities allowance"),
     ("f8", "cutoff extreme law_scale median upper knee bound widen"),
 )

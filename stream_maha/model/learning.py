@@ -40,7 +40,6 @@ def learn(p: Record, e: Record, f: Factor) -> None:
     weight = widen = 1.0
     if p.dof:
         track(p, e)
-        e.since_outlier = 0 if p.unmuted > p.bound else min(e.since_outlier + 1, 1 << 30)
     if p.robust and p.dof:
         weight, widen = _weight(p, e, f), p.widen
         _follow_run(p, e)

@@ -59,6 +59,10 @@ class Moments:
         return int(self._state[0])
 
     @property
+    def has_gaps(self) -> bool:
+        return bool(self._parts(self._state)["totals"]["has_gaps"])
+
+    @property
     def mean(self) -> Floats:
         return self._in_order()[0]
 
@@ -70,7 +74,7 @@ class Moments:
 
     @property
     def cholesky(self) -> Floats:
-        """Lower triangular and invertible: a column that never `varies` gets a tiny pivot on its own scale."""
+        """Lower triangular and invertible: a column that never `varies` gets a tiny pivot on its scale."""
         _, lower, variance, floor = self._in_order()
         return lower * np.sqrt(np.where(variance > 0, variance, floor))
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import timedelta
 from functools import cached_property
 from numbers import Integral, Real
@@ -67,7 +67,8 @@ class Options:
         if self.columns > MAX_COLUMNS:
             raise UserError(
                 f"The model would have {self.columns} columns (features x (1 + lags) + context + "
-                f"{MAX_LEVELS - 1} for each category) and the limit is {MAX_COLUMNS}. Use fewer features or lags."
+                f"{MAX_LEVELS - 1} for each category) and the limit is {MAX_COLUMNS}. "
+                "Use fewer features or lags."
             )
 
     @cached_property
@@ -95,6 +96,10 @@ class Options:
     def periods(self) -> tuple[float, ...]:
         """The seasons in seconds, shortest first."""
         return tuple(sorted({duration_seconds("season", period) for period in self.season}))
+
+    def as_given(self) -> dict[str, Any]:
+        """As keyword arguments of plain types, with None for an empty list."""
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
     def shape(self) -> dict[str, Any]:
         """The options that give learned state its meaning. Any other may change under a saved model."""
@@ -154,6 +159,16 @@ class IncidentRules:
     every_anomaly: bool = False  # fire for each anomaly, and never resolve
     quiet_events: int = 20  # this many normal events in a row close an incident
     silence: float = 600.0  # seconds of event time, or ten of the entity's usual gaps if that is longer
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_plain, value)) or None
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value.item() if hasattr(value, "item") else value  # a numpy scalar
 
 
 def _require(holds: bool, option: str, value: object, remedy: str) -> None:

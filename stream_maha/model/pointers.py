@@ -31,7 +31,7 @@ _FLOATS = types.CPointer(types.float64)
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """numba optimises a function and makes machine code of it, then again in each caller. This waits for the last."""
+    """numba makes machine code of a function, and again within each caller. This leaves it to the last."""
 
     codegen = SimpleNamespace(set_env=lambda *_: None)
 
@@ -72,7 +72,7 @@ def inlined(function: _Function) -> _Function:
 
 
 def _at(_: Any, base: Any, offset: Any) -> Any:
-    """A pointer to the float `offset` places into an array, bytes or record, or after a pointer or address."""
+    """Points to the float `offset` places into an array, bytes or record, or past a pointer or address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = arguments[0]

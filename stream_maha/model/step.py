@@ -48,6 +48,7 @@ def _step(p: Record, e: Record, x: Pointer, time: float, mode: int) -> int:
     news = incidents.follow(p, e, x) if p.dof else incidents.NOTHING
     if p.lags:
         columns.remember_lags(p, e)
+        e.since_outlier = 0 if p.dof and p.unmuted > p.bound else min(e.since_outlier + 1, p.lags)
     if p.smoothing < 1 and p.dof:
         distance.remember_deviation(p, e)
     if mode == LEARN:
@@ -91,8 +92,7 @@ def _look_again(p: Record, e: Record, x: Pointer, mode: int) -> None:
     distance.set_deviation(p, e, factor_at(p.factor, p.size))
     context_distance, anomalous = p.context_distance, p.distance > p.cutoff
     if mode == EXPLAIN:
-        for i in range(p.numeric):
-            p.expected[i] = p.expected[i] if i < p.judged and p.role[i] < JUDGED else x[i]
+        explain.expect_absent(p)
     if anomalous and e.since_outlier < p.lags and p.smoothing == 1:
         explain.open_view(p)
         for column in range(p.numeric, p.numeric + p.judged * p.lags):
@@ -113,6 +113,7 @@ def _look_again(p: Record, e: Record, x: Pointer, mode: int) -> None:
 @inlined
 def _learn(p: Record, e: Record, x: Pointer, time: float) -> None:
     model = factor_at(at(e, p.model), p.size)
+    p.unusable += p.gaps
     usable = not p.judged and p.present > 0
     for j in range(p.judged):
         if p.role[j] != MISSING:

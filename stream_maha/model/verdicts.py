@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from stream_maha.model import laws
 from stream_maha.model.arrays import Bools, Floats
 
@@ -52,11 +50,5 @@ class Verdicts:
 
     def p_value_at(self, rows: slice | list[int]) -> Floats:
         """The p-values of some rows alone."""
-        p_value = laws.survival(
-            self.distance_squared[rows] / self.scale[rows], self.dof[rows], self.tail[rows]
-        )
-        if self.alpha is None:
-            return p_value
-        # At the cutoff itself, rounding must not let the two disagree.
-        below = np.nextafter(self.alpha, 0)
-        return np.where(self.anomaly[rows], np.minimum(p_value, below), np.maximum(p_value, self.alpha))
+        scaled = self.distance_squared[rows] / self.scale[rows]
+        return laws.p_value_of(scaled, self.dof[rows], self.tail[rows], self.anomaly[rows], self.alpha)

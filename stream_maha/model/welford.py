@@ -44,7 +44,7 @@ def absorb(
     decay: float,
     widen: float,
 ) -> None:
-    """Learn the event that `centre` prepared. `widen` scales what it adds to the scatter. Overwrites `delta`."""
+    """Learn the event that `centre` prepared, and overwrite `delta`. `widen` scales its scatter."""
     totals = f.totals
     gaps = present < width or totals.has_gaps > 0
     if gaps:

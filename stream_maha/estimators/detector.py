@@ -1,0 +1,301 @@
+"""The model as a river anomaly detector."""
+
+import copy
+import os
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import fields, replace
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, Self
+from warnings import warn
+
+import numpy as np
+from river import base
+
+from stream_maha.errors import UserError
+from stream_maha.estimators import saved
+from stream_maha.estimators.fields import Event, Table, as_time, event_row
+from stream_maha.estimators.survey import NO_VALUE, Survey
+from stream_maha.model.arrays import Floats
+from stream_maha.model.bank import Bank, Learned
+from stream_maha.model.levels import LevelNames
+from stream_maha.model.options import DEFAULT_HALF_LIFE, Options
+from stream_maha.model.single import Explanation, Single
+from stream_maha.model.step import LEARN, PEEK
+from stream_maha.model.times import local_second
+from stream_maha.model.verdicts import Verdicts
+
+_MOST_REPORTED = 100  # unknown fields
+
+
+class MahalanobisDetector(base.AnomalyDetector):
+    """Scores an event by its squared Mahalanobis distance from the events before it.
+
+    Parameters
+    ----------
+    features
+        The numeric fields to judge. None: those seen in warm-up, less timestamps and ids.
+    alpha
+        The share of normal events that may pass the cutoff.
+    cutoff
+        "adaptive", "chi2" for the textbook quantile, or a squared distance.
+    half_life
+        The events after which an event counts half. None never forgets.
+    warmup
+        The events learned before scoring starts. None: 50, or four for each column if that is more.
+    robust
+        Anomalies barely move the model, yet a lasting change is accepted.
+    categorical
+        Fields that hold categories. They are conditioned on, and judged by their frequency.
+    context
+        Numeric fields that are conditioned on and not judged, such as the load.
+    lags
+        How many earlier events are conditioned on.
+    time
+        The field that holds the time: a datetime, ISO 8601 text, or an epoch in s, ms, µs or ns.
+    season
+        Periods such as ["1d", "7d"]. Scoring starts after the shortest has passed once.
+    timezone
+        The clock that seasons follow, and the zone of times that name none.
+    smoothing
+        The newest event's weight in a moving average, such as 0.2. Finds small shifts that last.
+    direction
+        "up" or "down" mutes the other way. One value, or a dict by feature.
+    min_change
+        Mutes smaller changes, in the feature's unit. One value, or a dict by feature.
+
+    Examples
+    --------
+    >>> detector = MahalanobisDetector(cutoff="chi2", half_life=None, robust=False, warmup=6)
+    >>> for a, b in [(1, 1), (-1, -1), (2, 2), (-2, -2), (1, -1), (-1, 1)]:
+    ...     detector.learn_one({"a": a, "b": b})
+    >>> round(detector.score_one({"a": 2, "b": 2}), 6), round(detector.score_one({"a": 2, "b": -2}), 6)
+    (2.0, 10.0)
+    """
+
+    def __init__(
+        self,
+        features: Sequence[Any] | None = None,
+        alpha: float = 0.001,
+        cutoff: str | float = "adaptive",
+        half_life: float | None = DEFAULT_HALF_LIFE,
+        warmup: int | None = None,
+        robust: bool = True,
+        categorical: Sequence[Any] | None = None,
+        context: Sequence[Any] | None = None,
+        lags: int = 0,
+        time: Hashable | None = None,
+        season: Sequence[str | float] | None = None,
+        timezone: str = "UTC",
+        smoothing: float | None = None,
+        direction: str | Mapping[Any, str] | None = None,
+        min_change: float | Mapping[Any, float] | None = None,
+    ) -> None:
+        given = locals()
+        self._options = Options(**{field.name: given[field.name] for field in fields(Options)})
+        for name, value in self._options.as_given().items():
+            setattr(self, name, value)  # river's `clone` and `repr` read the parameters back
+        self.time = time
+        if self._options.season and time is None:
+            raise UserError(f"season is {season!r} but time is None. Name the field that holds the time.")
+        self.bank: Bank | None = None  # once the features are known
+        self.left_out_: dict[Hashable, str] = {}  # the fields that were not taken as features, and why
+        self._survey = Survey(self._options, time, [])
+        self._usual_length = -1  # an event with this many fields may go the short way
+        self._the_single: Single | None = None
+        self._reported: set[Hashable] = set()
+
+    def score_one(self, x: Event) -> float:
+        """The squared distance, or 0.0 in warm-up. Changes nothing."""
+        try:
+            if len(x) == self._usual_length:
+                return self._step(self._plan, self._entity, self._pack(*self._values(x)), PEEK)
+        except (KeyError, struct.error):
+            pass
+        return self._take(x, PEEK) if self.bank else 0.0
+
+    def learn_one(self, x: Event) -> None:
+        try:
+            if len(x) == self._usual_length:
+                self._step(self._plan, self._entity, self._pack(*self._values(x)), LEARN)
+                return
+        except (KeyError, struct.error):
+            pass
+        if self.bank:
+            self._take(x, LEARN)
+        else:
+            self._hold_back(x)
+
+    def explain_one(self, x: Event) -> Explanation:
+        """The verdict, each feature's share of the distance, and its expected value. Changes nothing."""
+        single = self._single() if self.bank else Single(self._surveyed_bank())
+        return single.explain(self._encode(x, single))
+
+    def learn_many(self, X: Any) -> None:
+        """X is a 2-D array, or a pandas, polars or pyarrow frame."""
+        self.process_many(X)
+
+    def process_many(self, X: Any) -> Verdicts:
+        """Score each row, then learn it. Gives arrays: `distance_squared`, `cutoff`, `p_value`, `anomaly`."""
+        table, held = self._table(X), 0
+        if not self.bank:
+            trial = copy.deepcopy(self)  # so that a bad row further on leaves nothing half done
+            for x in table.events(Survey.LONGEST):
+                trial._hold_back(x)
+                held += 1
+                if trial.bank:
+                    break
+            bank = trial.bank or trial._surveyed_bank()
+        else:
+            trial, bank = self, self.bank
+        values, times, names = trial._rows(table, bank.options)
+        verdicts = bank.process(values[held:], None if times is None else times[held:], names=names)
+        if held:
+            self.__dict__ = trial.__dict__
+            verdicts = bank.after_unscored(held, verdicts)
+        return verdicts
+
+    def score_many(self, X: Any) -> Floats:
+        """Squared distances. Changes nothing, though lags and smoothing follow the rows."""
+        table = self._table(X)
+        if not self.bank:
+            return np.zeros(table.rows)
+        from stream_maha.estimators.bulk import score_rows
+
+        values, times, _ = self._rows(table, self.bank.options)
+        return score_rows(self.bank, values, times)
+
+    @property
+    def features_(self) -> list[Any]:
+        """The judged features, in the order of `mean_`."""
+        return list((self.bank.options if self.bank else self._survey.findings()[0]).judged)
+
+    @property
+    def mean_(self) -> Floats:
+        """With `season`, this and the covariance are of what the seasonal profile leaves over."""
+        return self._learned().mean
+
+    @property
+    def covariance_(self) -> Floats:
+        return self._learned().covariance
+
+    @property
+    def cholesky_(self) -> Floats:
+        """Lower triangular, with `cholesky_ @ cholesky_.T` the covariance."""
+        return self._learned().cholesky
+
+    @property
+    def n_unusable_(self) -> int:
+        """The values that learning has left out because they were missing, infinite or beyond ±1e100."""
+        return (self.bank or self._surveyed_bank()).unusable
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings and all that has been learned. The file is replaced only once it is whole."""
+        saved.write(Path(path), self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        detector = cls.__new__(cls)
+        detector.__setstate__(saved.read(Path(path)))
+        return detector
+
+    def __getstate__(self) -> saved.Contents:
+        parameters = {**self._options.as_given(), "time": self.time}
+        return saved.Contents(parameters, self._survey.events, self.left_out_, self.bank)
+
+    def __setstate__(self, contents: saved.Contents) -> None:
+        MahalanobisDetector.__init__(self, **contents.parameters)
+        self.bank, self.left_out_ = contents.bank, contents.left_out
+        self._survey = Survey(self._options, self.time, contents.first_events)
+
+    def _single(self) -> Single:
+        if self._the_single is None:
+            assert self.bank
+            single = self._the_single = Single(self.bank)
+            self._step, self._plan, self._entity, self._pack = single.parts()
+            inputs = self.bank.options.inputs
+            self._values: Callable[[Event], Sequence[Any]] = itemgetter(*inputs, inputs[0])  # and any time
+        return self._the_single
+
+    def _take(self, x: Event, mode: int) -> float:
+        """The long way: for missing values, text, categories, seasons and new fields."""
+        single = self._single()
+        event = self._encode(x, single)
+        if not (self._options.categorical or self._options.season) and len(x) >= len(single.inputs):
+            self._usual_length = len(x)
+        return self._step(self._plan, self._entity, event, mode)
+
+    def _encode(self, x: Event, single: Single) -> bytes:
+        options, time = self._options, 0.0
+        if self.bank and not options.features:
+            self._report_unknown(x.keys() - single.inputs)
+        if options.season:
+            if self.time not in x:
+                raise UserError(
+                    f"The event has no field {self.time!r}, which `season` needs. It has {list(x)}."
+                )
+            time = local_second(as_time(self.time, x.get(self.time), options.timezone), options.timezone)
+        if options.categorical:
+            single.bank.forget_unused_names()
+        return single.pack(*event_row(x, single.bank.options, single.bank.level_names), time)
+
+    def _report_unknown(self, others: set[Hashable]) -> None:
+        for name in others:
+            if self.left_out_.get(name, NO_VALUE) == NO_VALUE and name != self.time:
+                self._warn_once(
+                    name, f"The field {name!r} is unknown and is ignored: it had no value in warm-up."
+                )
+
+    def _warn_once(self, name: Hashable, message: str) -> None:
+        if name not in self._reported and len(self._reported) < _MOST_REPORTED:
+            self._reported.add(name)
+            warn(message, stacklevel=6)
+
+    def _hold_back(self, x: Event) -> None:
+        self._survey.add(x)
+        if self._survey.is_complete:
+            options, left_out = self._survey.findings()
+            try:
+                self._survey.check(options)
+                self.bank = self._surveyed_bank()
+            except UserError:
+                self._survey.events.pop()
+                raise
+            self.left_out_, self._survey = left_out, Survey(self._options, self.time, [])
+
+    def _surveyed_bank(self) -> Bank:
+        """A new bank that has learned the events held back."""
+        options, events = self._survey.findings()[0], self._survey.numbers_alone()
+        bank = Bank(
+            options if self._survey.is_complete else replace(options, direction=None, min_change=None)
+        )
+        names: LevelNames = {}
+        values = np.array([event_row(x, options, names) for x in events]).reshape(
+            len(events), len(options.inputs)
+        )
+        if values.size:
+            bank.process(values, np.array([x.get(self.time) for x in events], np.float64), names=names)
+        return bank
+
+    def _learned(self) -> Learned:
+        return (self.bank or self._surveyed_bank()).learned(0)
+
+    def _table(self, X: Any) -> Table:
+        options = self.bank.options if self.bank else self._survey.findings()[0]
+        time = [] if self.time is None else [self.time]
+        names = list(dict.fromkeys([*options.features, *options.inputs, *time]))
+        # Whole numbers name an array's columns by position.
+        return Table(X, None if all(isinstance(name, int | np.integer) for name in names) else names)
+
+    def _rows(self, table: Table, options: Options) -> tuple[Floats, Floats | None, LevelNames]:
+        absent, others = set(options.inputs) - set(table.names), set(table.names) - set(options.inputs)
+        if table.is_array and self.bank and (absent or (others - {self.time} and not self._options.features)):
+            raise UserError(f"X has {len(table.names)} columns. Pass those of the earlier arrays.")
+        if self.bank:
+            for name in absent:
+                self._warn_once(name, f"X has no column {name!r}, so its rows are scored without it.")
+            self._report_unknown(set() if self._options.features else others)
+        names: LevelNames = {}
+        times = table.times(self.time, options.timezone) if options.season else None
+        return table.matrix(options, names), times, names

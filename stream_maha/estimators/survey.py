@@ -1,0 +1,90 @@
+"""A detector's first events, held back until it is clear which fields are features."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+from warnings import warn
+
+from stream_maha.errors import UserError, did_you_mean
+from stream_maha.estimators.fields import Event, as_level, as_number, as_time
+from stream_maha.model.fields import why_not_feature
+from stream_maha.model.options import MAX_COLUMNS, Options
+
+_TEXT = "text"
+NO_VALUE = "it had no value"
+
+
+class Survey:
+    LONGEST = 1000  # events, however long the warm-up
+
+    def __init__(self, options: Options, time: Hashable | None, events: list[dict[Any, Any]]) -> None:
+        self._options = options
+        self._time = time
+        self._named = {*options.inputs, *([time] if options.season else [])}
+        self.events = events  # of numbers, level names, None and _TEXT alone, so that they can be saved
+        self._seen = dict.fromkeys(name for event in events for name in event)
+        self._needed = 0  # events, as far as is known
+
+    def add(self, x: Event) -> None:
+        event = {name: self._plain(name, value) for name, value in x.items()}
+        if not self._options.features and len(self._seen.keys() | event) > 4 * MAX_COLUMNS:
+            raise UserError(
+                f"The events have over {4 * MAX_COLUMNS} fields. List up to {MAX_COLUMNS} in `features`."
+            )
+        self.events.append(event)
+        self._seen.update(dict.fromkeys(event))
+
+    @property
+    def is_complete(self) -> bool:
+        if len(self.events) >= self._needed:
+            self._needed = min(self._options.warmup or self.findings()[0].usual_warmup, self.LONGEST)
+        return len(self.events) >= self._needed
+
+    def findings(self) -> tuple[Options, dict[Hashable, str]]:
+        """The options with their features filled in, and why each other field is left out."""
+        if self._options.features:
+            return self._options, {}
+        reasons = {name: self._why_not(name) for name in self._seen if name not in self._named}
+        features = [name for name, reason in reasons.items() if not reason]
+        return replace(self._options, features=features), {name: why for name, why in reasons.items() if why}
+
+    def check(self, options: Options) -> None:
+        """Refuse to go on with a misspelt name, or with nothing to judge."""
+        seen = list(self._seen)
+        if not (options.judged or options.categorical) or self._seen.keys().isdisjoint(options.inputs):
+            raise UserError(
+                f"There is nothing to judge: the first {len(self.events)} events have the fields {seen}. "
+                "Name the numeric ones in `features`, or pass text as `categorical`."
+            )
+        for name in self._named - self._seen.keys():
+            hint = did_you_mean(str(name), (str(other) for other in seen if other not in self._named))
+            message = f"None of the first {len(self.events)} events has the field {name!r}. They have {seen}."
+            if hint or name == self._time:
+                raise UserError(message + hint)
+            warn(message, stacklevel=5)
+
+    def numbers_alone(self) -> list[Event]:
+        levels = self._options.categorical
+        return [{k: v for k, v in event.items() if k in levels or v != _TEXT} for event in self.events]
+
+    def _plain(self, name: Hashable, value: Any) -> float | str | None:
+        if name in self._options.categorical:
+            return as_level(value)
+        if name == self._time:
+            return as_time(name, value, self._options.timezone) if self._options.season else None
+        try:
+            number = as_number(name, value)
+        except UserError:
+            if name in self._named:
+                raise
+            return _TEXT
+        return number if isinstance(value, float) or not math.isnan(number) else None
+
+    def _why_not(self, name: Hashable) -> str | None:
+        if name == self._time:
+            return "it is the time"
+        values = [event[name] for event in self.events if event.get(name) is not None]
+        if 2 * values.count(_TEXT) >= len(values):
+            return "it is not numeric" if values else NO_VALUE
+        return why_not_feature(name, values) if isinstance(name, str) else None
