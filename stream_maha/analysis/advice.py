@@ -11,7 +11,7 @@ import yaml
 
 from stream_maha.analysis.distances import EDGES, Histogram
 from stream_maha.analysis.trial import Trial
-from stream_maha.analysis.wording import count, number, percent
+from stream_maha.analysis.wording import count, duration, number, percent
 from stream_maha.model.options import Options, duration_seconds
 from stream_maha.pipeline.settings import Settings
 
@@ -25,7 +25,10 @@ def explain(study: Trial, check: Trial, alpha: float) -> str:
     if unscored := study.evaluation.labelled - study.distances.anomalous.count:
         scored += f" {count(unscored, 'labelled row')} came in warm-up or had no values."
     parts = _comparison(study, check, alpha) if study.distances.anomalous.count else _fit(study, alpha)
-    return "\n\n".join(part if "\n" in part else textwrap.fill(part, 100) for part in [scored, *parts])
+    return "\n\n".join(
+        part if "\n" in part else textwrap.fill(part, 100, break_on_hyphens=False)
+        for part in [scored, *parts]
+    )
 
 
 def config_lines(settings: Settings, cutoff: str | float) -> str:
@@ -60,45 +63,45 @@ def _changed(chosen: Any, default: Any, skip: Sequence[str] = ()) -> dict[str, A
 
 def _comparison(study: Trial, check: Trial, alpha: float) -> list[str]:
     normal, anomalous, cutoff = study.distances.normal, study.distances.anomalous, float(check.cutoff)
-    parts = [
+    if study.gap:
+        low, high = map(number, study.gap)
+        proposal = [
+            f"The two are apart, from {low} to {high}. Proposed: cutoff {number(cutoff)}, in that gap."
+        ]
+    else:
+        proposal = _trade_off(normal, anomalous, cutoff, alpha)
+    figures = ", ".join(f"{name} {figure}" for name, figure in check.evaluation.summary())
+    return [
         "The models learned the normal rows only. Squared distances:",
         _table(
             ("", "rows", "least", "median", "99%", "greatest"),
             [("normal", *_spread(normal)), ("anomalous", *_spread(anomalous))],
         ),
+        *proposal,
+        f"With that cutoff, and learning every row as the daemon will: {figures}. {_alerts(check)}",
     ]
-    if study.gap:
-        low, high = map(number, study.gap)
-        parts += [f"The two are apart, from {low} to {high}. Proposed: cutoff {number(cutoff)}, in that gap."]
-    else:
-        shares = [share for share in _SHARES if share * normal.count >= 1]
-        cutoffs = np.unique([*map(normal.cutoff_for, [*shares, alpha, 0]), cutoff])
-        rows = [
-            (
-                number(each),
-                *_of(alarms, normal),
-                *_of(anomalous.count - caught, anomalous),
-                "proposed" * (each == cutoff),
-            )
-            for each, alarms, caught in zip(
-                cutoffs.tolist(), normal.above(cutoffs), anomalous.above(cutoffs), strict=True
-            )
-        ]
-        parts += [
-            "The two overlap, so a cutoff trades false alarms against misses:",
-            _table(("cutoff", "false alarms", "", "misses", "", ""), rows),
-            f"Proposed: cutoff {number(cutoff)}, for at most {percent(alpha)} false alarms (alpha).",
-        ]
-        if cutoff != (studied := normal.cutoff_for(alpha)):
-            parts[-1] += (
-                f" It is not {number(studied)}, which gave more once anomalous rows were learned too."
-            )
-        if alpha * normal.count < 5:
-            parts[-1] += f" {count(normal.count, 'normal row')} are too few to pin that rate down."
-    figures = ", ".join(f"{name} {figure}" for name, figure in check.evaluation.summary())
+
+
+def _trade_off(normal: Histogram, anomalous: Histogram, cutoff: float, alpha: float) -> list[str]:
+    shares = [share for share in _SHARES if share * normal.count >= 1]
+    cutoffs = np.unique([*map(normal.cutoff_for, [*shares, alpha, 0]), cutoff])
+    rows = [
+        (number(each), *_of(alarms, normal), *_of(missed, anomalous), "proposed" * (each == cutoff))
+        for each, alarms, missed in zip(
+            cutoffs.tolist(), normal.above(cutoffs), anomalous.count - anomalous.above(cutoffs), strict=True
+        )
+    ]
+    proposal = f"Proposed: cutoff {number(cutoff)}, for at most {percent(alpha)} false alarms (alpha)."
+    if cutoff != (studied := normal.cutoff_for(alpha)):
+        proposal += f" It is not {number(studied)}, which gave more once anomalous rows were learned too."
+    if alpha * normal.count < 5:
+        proposal += f" {count(normal.count, 'normal row')} are too few to pin that rate down."
+    if 2 * anomalous.above(np.array([cutoff]))[0] < anomalous.count:
+        proposal += " It misses most of the anomalous rows: a larger alpha, from the table, finds more."
     return [
-        *parts,
-        f"Run again with it and without the labels' help, as the daemon will: {figures}. {_alerts(check)}",
+        "The two overlap, so a cutoff trades false alarms against misses:",
+        _table(("cutoff", "false alarms", "", "misses", "", ""), rows),
+        proposal,
     ]
 
 
@@ -133,9 +136,11 @@ def _fit(study: Trial, alpha: float) -> list[str]:
 
 
 def _alerts(trial: Trial) -> str:
-    basis = f"in {number(trial.days)} days" if trial.days else "and no times, which a figure for a day needs"
-    rate = number(_rate(trial.alerts, trial))
-    return f"Expect {rate} alerts {_unit(trial)} (the data has {trial.alerts:,} {basis})."
+    expect = f"Expect {number(_rate(trial.alerts, trial))} alerts {_unit(trial)}"
+    if not trial.days:
+        return f"{expect} (the data has {trial.alerts:,} in all; a figure for a day needs a time column)."
+    span = f"{number(trial.days)} days" if trial.days >= 1 else f"only {duration(86400 * trial.days)}"
+    return f"{expect} (the data has {trial.alerts:,} in {span})."
 
 
 def _rate(amount: int, trial: Trial) -> float:

@@ -10,7 +10,9 @@ from stream_maha.model.arrays import Bools, Floats, Ints
 from stream_maha.model.verdicts import Verdicts
 
 # Every number of three digits, so that the counts are exact at any cutoff that a person would write.
-EDGES = np.array([float(f"{digits}e{power}") for power in range(-6, 12) for digits in range(100, 1000)])
+_FINE = [f"{digits}e{power}" for power in range(-6, 12) for digits in range(100, 1000)]
+_COARSE = [f"{digit}e{power}" for power in range(14, 308) for digit in (1, 2, 5)]  # a constant that moved
+EDGES = np.array(_FINE + _COARSE, np.float64)
 
 
 class Histogram:
@@ -31,8 +33,7 @@ class Histogram:
 
     def cutoff_for(self, share: float) -> float:
         """The lowest cutoff of three digits that at most this share of the values exceeds."""
-        enough = np.flatnonzero(self.above(EDGES) <= share * self.count)
-        return float(EDGES[enough[0]]) if len(enough) else self.largest
+        return float(EDGES[np.argmax(self.above(EDGES) <= share * self.count)])
 
 
 class Distances:

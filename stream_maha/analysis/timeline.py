@@ -9,20 +9,21 @@ MAX_STEPS = 3000
 SMALLEST = 1e-3  # a logarithmic axis has no zero
 
 # The first four describe a step's most extreme row, and the rest are sums over its rows.
-PLACE, DISTANCE, CUTOFF, EXCESS, ROWS, FLAGGED, LABELLED, LOG_DISTANCE = range(8)
+PLACE, DISTANCE, CUTOFF, EXCESS, ROWS, FLAGGED, LABELLED, LOG_DISTANCE, LOG_CUTOFF = range(9)
 
 
 class Timeline:
     """Rows may come in any order of time, as they do from a file that is sorted by entity."""
 
     def __init__(self) -> None:
-        self.steps = np.empty((8, 0))  # in order of place
+        self.steps = np.empty((9, 0))  # in order of place
         self._width = 2.0**-20
 
     def add(self, places: Floats, verdicts: Verdicts, labels: Bools) -> None:
         distance, cutoff = verdicts.distance_squared.clip(SMALLEST), verdicts.cutoff.clip(SMALLEST)
         fields = [places, distance, cutoff, excess(verdicts), verdicts.scored, verdicts.anomaly, labels]
-        rows = np.compress(verdicts.scored & np.isfinite(places), [*fields, np.log(distance)], axis=1)
+        fields += [np.log(distance), np.log(cutoff)]
+        rows = np.compress(verdicts.scored & np.isfinite(places), fields, axis=1)
         steps = np.concatenate([self.steps, rows], axis=1)
         if not steps.size:
             return

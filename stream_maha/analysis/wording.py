@@ -21,6 +21,8 @@ def number(value: float, digits: int = 3) -> str:
 def told_apart(value: float, other: float) -> tuple[str, str]:
     """Two numbers, with enough digits to show two of their difference."""
     digits = 4
+    if abs(other) < 1e-12 * min(abs(value), 1):
+        other = 0.0  # but for rounding
     if value != other:
         digits = int(np.clip(np.log10(max(abs(value), abs(other)) / abs(value - other)) + 3, 4, 15))
     return number(value, digits), number(other, digits)
@@ -39,4 +41,5 @@ def count(amount: int, noun: str) -> str:
 
 
 def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    """In the middle, since names often differ only at the end."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"

@@ -20,7 +20,7 @@ def score_rows(bank: Bank, values: Floats, times: Floats | None) -> Floats:
     whitening, step = Whitening(model.mean, model.cholesky), max(_CELLS_AT_ONCE // values.shape[1], 1024)
     with np.errstate(all="ignore"):
         for start in range(0, len(values), step):
-            whitened, _ = whitening._product(values[start : start + step])
+            whitened, _ = whitening.product(values[start : start + step])
             np.einsum("ij,ij->i", whitened, whitened, out=distances[start : start + step])
     # Anomalies get a second look, and missing values the marginal distance.
     if len(odd := np.flatnonzero(~(distances <= min(model.cutoff, 1e100)))):

@@ -10,7 +10,7 @@ from river import base
 
 from stream_maha.estimators.whitener import Levels, Whitener
 from stream_maha.model.arrays import Floats
-from stream_maha.model.moments import LARGEST_VALUE
+from stream_maha.model.options import LARGEST_VALUE
 
 _SETTLING_EVENTS = 100
 

@@ -32,11 +32,11 @@ class Whitening:
 
     def transform(self, rows: Floats) -> Floats:
         """A NaN takes its expected value given the rest, so the squared norm is the marginal distance."""
-        whitened, all_finite = self._product(rows)
+        whitened, all_finite = self.product(rows)
         if not all_finite:
             holed = np.flatnonzero(~np.isfinite(whitened[:, 0]))
             missing = np.isnan(rows[holed], order="C")
-            known, all_finite = self._product(np.where(missing, self.mean, rows[holed]))
+            known, all_finite = self.product(np.where(missing, self.mean, rows[holed]))
             if not all_finite:
                 raise OverflowError("A value is infinite, or too large to transform.")
             alike = np.lexsort(np.packbits(missing, axis=1).T)
@@ -47,7 +47,8 @@ class Whitening:
     def inverse_transform(self, whitened: Floats) -> Floats:
         return whitened @ self._inverse + self.mean
 
-    def _product(self, rows: Floats) -> tuple[Floats, bool]:
+    def product(self, rows: Floats) -> tuple[Floats, bool]:
+        """The plain product, and whether it is all finite. NaN or infinity spoils its own row alone."""
         if rows.shape[1:] != self.mean.shape:
             raise ValueError(f"Expected rows of {len(self.mean)} values, not the shape {rows.shape}.")
         if len(self.mean) > _WIDEST:

@@ -54,7 +54,7 @@ def test_without_labels_it_tells_the_fit_and_the_alerts_a_day(tmp_path):
     frame = with_times(with_faults(gaussian(14_401), range(1000, 14_000, 650), 40).drop("fault"))
     said, config, _, alerts = pasted(tmp_path, frame)
     assert config["detector"]["cutoff"] == "adaptive"
-    assert alerts == 20 and "Expect 2 alerts a day" in said
+    assert alerts == 20 and "Expect 2.01 alerts a day" in said
     assert "fits these distances well" in str(calibrate(gaussian(14_000)))
     assert "the tail is heavier" in str(calibrate(np.random.default_rng(0).standard_t(3, (14_000, 3))))
 

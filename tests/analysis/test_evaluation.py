@@ -46,7 +46,7 @@ def test_the_histogram_is_exact_at_cutoffs_of_three_digits():
     histogram = Histogram()
     histogram.add(values[:100])
     histogram.add(values[100:])
-    cutoffs = np.array([0.1, 7.5, 16.3, 1230])
+    cutoffs = np.array([0.1, 7.5, 16.3, 1230, 1e199])
     assert histogram.above(cutoffs).tolist() == [(values > cutoff).sum() for cutoff in cutoffs]
     cutoff = histogram.cutoff_for(0.01)
     assert (values > cutoff).mean() <= 0.01 < (values > cutoff / 1.011).mean()

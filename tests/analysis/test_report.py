@@ -158,6 +158,21 @@ def test_a_broken_correlation_is_the_first_pair(tmp_path):
     assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["d", "f"]
 
 
+def test_a_flag_is_in_no_pair(tmp_path):
+    frame = with_faults(gaussian(1000, 2), [800], 20).drop("fault").with_columns(on=pl.col("b") > 1)
+    (figure,) = figures(replayed(tmp_path, frame), "pairs")
+    assert [figure["layout"][axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["a", "b"]
+
+
+def test_an_incident_starts_with_the_anomalies_that_opened_it():
+    values = gaussian(600, 1).to_numpy(order="c", writable=True).clip(-2, 2)
+    values[[590, 592, 594], 0] = 4.5, 4.2, 4.3
+    report, _ = recorded(Settings(Options(["a"], cutoff=15.0)), values, 593)
+    (episode,) = report.episodes.worst()
+    assert (episode.start - START, episode.peak.place - START, episode.end - START) == (590, 590, 594)
+    assert (episode.anomalies, episode.reason) == (3, None)
+
+
 def test_a_million_rows_keep_every_peak_under_10_mb(tmp_path):
     values = gaussian(1_000_000, 4).to_numpy(order="c", writable=True)
     values[500:-500:200, 2] += np.random.default_rng(0).uniform(20, 60, 4995)
@@ -169,13 +184,15 @@ def test_a_million_rows_keep_every_peak_under_10_mb(tmp_path):
 
 
 def test_memory_stays_flat_in_a_storm_of_incidents(monkeypatch):
-    monkeypatch.setattr(scene, "_KEPT_BYTES", 100_000)
+    monkeypatch.setattr(scene, "_KEPT_BYTES", 10_000)
+    monkeypatch.setattr(episodes, "_GRID", (50, 10))
+    monkeypatch.setattr(episodes, "MAX_PEAKS", 500)
     settings = Settings(Options(["a"], cutoff=0.1), IncidentRules(every_anomaly=True))
     held = []
-    for rows in (100, 16_000, 48_000):  # the first compiles
+    for rows in (100, 3000, 12_000):  # the first compiles
         values = gaussian(rows, 1).to_numpy(order="c", writable=True)
         tracemalloc.start()
-        report, _ = recorded(settings, values, 8000)
+        report, _ = recorded(settings, values, 1000)
         held.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
     assert report.episodes.count > 3 * episodes.MAX_PEAKS >= 3 * len(report.episodes.peaks())

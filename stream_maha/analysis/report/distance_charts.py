@@ -15,6 +15,7 @@ from stream_maha.model.arrays import Floats
 
 _SHADED_INCIDENTS = 60
 _BINS = 70
+_CROWDED = 20  # rows in a step
 
 
 def over_time(recording: Recording) -> go.Figure:
@@ -43,10 +44,13 @@ def over_time(recording: Recording) -> go.Figure:
         x=places, y=distances, name="most extreme" if thinned else "distance", mode="lines",
         line={"color": style.NORMAL, "width": 0.8}, hoverinfo="skip",
     )  # fmt: skip
-    if steps[timeline.ROWS].mean() > 4:
-        typical = np.exp(steps[timeline.LOG_DISTANCE] / steps[timeline.ROWS])
-        line("typical", typical.astype(np.float32), color="#b4c3d3", width=0.8)
-    line("cutoff", steps[timeline.CUTOFF], color=style.CUTOFF, width=1.5)
+    typical, typical_cutoff = np.exp(steps[timeline.LOG_DISTANCE :] / steps[timeline.ROWS])
+    if steps[timeline.ROWS].mean() > _CROWDED:
+        line("typical", typical, color="#b4c3d3", width=0.8)
+    if recording.entities > 1:  # each has its own, and a line through them all would only zigzag
+        line("typical cutoff", typical_cutoff, color=style.CUTOFF, width=1.5)
+    else:
+        line("cutoff", steps[timeline.CUTOFF], color=style.CUTOFF, width=1.5)
     flagged = steps[timeline.FLAGGED] > 0
     figure.add_scatter(
         x=places[flagged], y=distances[flagged], name="flagged", mode="markers",

@@ -15,14 +15,16 @@ from stream_maha.pipeline.partition import Outcome
 MAX_LISTED = 200
 _GRID = (250, 40)  # cells that are smaller on the page than a marker is
 MAX_PEAKS = _GRID[0] * _GRID[1]
-_LEAD_UP = 4
+_LEAD_UP = 10
 _MAX_COUNTED = 100_000
+
+_Anomaly = tuple[float, float, bool]  # distance, place, labelled
 
 
 class Peak(NamedTuple):
     distance: float
     place: float
-    entity: str | None = None
+    entity: str | None
 
 
 @dataclass(slots=True)
@@ -32,7 +34,6 @@ class Episode:
     start: float
     end: float  # of its anomalies
     peak: Peak
-    lead_up: tuple[Peak, ...]  # earlier anomalies, of which some may have helped to open it
     anomalies: int = 0
     labelled: bool = False
     reason: str | None = None
@@ -46,10 +47,11 @@ class Episodes:
         self._peaks: list[Peak] = []
         self._open: dict[str, Episode] = {}
         self._in_slot: dict[int, Episode] = {}
-        self._lead_ups: dict[int, tuple[Peak, ...]] = {}
+        self._lead_ups: dict[int, tuple[_Anomaly, ...]] = {}  # some may yet help to open an incident
 
     def add(self, places: Floats, outcome: Outcome, labels: Bools) -> None:
         alert_rows = outcome.events.offsets.searchsorted([alert.offset for alert in outcome.alerts])
+        counts = {notice.row: notice.anomalies for notice in outcome.verdicts.notices if not notice.reason}
         rows = np.flatnonzero(outcome.verdicts.anomaly)
         columns = (outcome.slots, outcome.verdicts.distance_squared, places, labels)
         anomalies = zip(rows.tolist(), *(column[rows].tolist() for column in columns), strict=True)
@@ -59,7 +61,7 @@ class Episodes:
             if not isinstance(alert := entry[0], Alert):
                 self._anomaly(*entry)
             elif alert.status == "firing":
-                self._fire(alert, int(outcome.slots[row]), float(places[row]))
+                self._fire(alert, int(outcome.slots[row]), float(places[row]), counts[row])
             else:
                 self._resolve(alert)
         self._worst = heapq.nlargest(MAX_LISTED, self._worst, key=attrgetter("peak.distance"))
@@ -78,33 +80,32 @@ class Episodes:
 
     def _anomaly(self, slot: int, distance: float, place: float, labelled: bool) -> None:
         if (episode := self._in_slot.get(slot)) is None:
-            self._lead_ups[slot] = (*self._lead_ups.get(slot, ())[-_LEAD_UP:], Peak(distance, place))
+            self._lead_ups[slot] = (*self._lead_ups.get(slot, ())[-_LEAD_UP:], (distance, place, labelled))
             return
         episode.anomalies += 1
         episode.labelled |= labelled
-        episode.end = max(episode.end, place)
+        episode.start, episode.end = min(episode.start, place), max(episode.end, place)
         if distance > episode.peak.distance:
             episode.peak = Peak(distance, place, episode.alert.entity)
 
-    def _fire(self, alert: Alert, slot: int, place: float) -> None:
+    def _fire(self, alert: Alert, slot: int, place: float, anomalies: int) -> None:
         if episode := self._open.get(alert.incident_id):
             episode.alert = max(episode.alert, alert, key=attrgetter("distance_squared"))
             return
         if slot in self._in_slot:  # each anomaly fires, and nothing resolves
             self._close(self._in_slot[slot])
         peak = Peak(alert.distance_squared, place, alert.entity)
-        episode = Episode(alert, slot, place, place, peak, self._lead_ups.pop(slot, ()))
+        episode = Episode(alert, slot, place, place, peak)
         self._open[alert.incident_id] = self._in_slot[slot] = episode
+        for earlier in self._lead_ups.pop(slot, ())[::-1][: anomalies - 1]:
+            self._anomaly(slot, *earlier)
+        episode.anomalies = anomalies - 1
         self.count += 1
         self.by_entity[alert.entity] += 1
 
     def _resolve(self, alert: Alert) -> None:
         episode = self._open[alert.incident_id]
-        earlier = max((alert.count or 0) - episode.anomalies, 0)
-        for distance, place, _ in episode.lead_up[::-1][:earlier]:
-            episode.start = min(episode.start, place)
-            episode.peak = max(episode.peak, Peak(distance, place, alert.entity), key=itemgetter(0))
-        episode.anomalies, episode.reason = alert.count or episode.anomalies, alert.reason
+        episode.reason = alert.reason
         self._close(episode)
 
     def _close(self, episode: Episode) -> None:

@@ -14,6 +14,7 @@ from stream_maha.analysis.report.scene import Scene
 from stream_maha.analysis.timeline import ROWS
 from stream_maha.pipeline.alerts import Cause
 
+_MOVING = ("season", "lags", "context", "categorical", "smoothing")  # options that move the boundary
 _ENDINGS = {"recovered": "recovered", "new_normal": "new normal", "silent": "fell silent", None: "still open"}
 
 
@@ -34,7 +35,8 @@ def render(recording: Recording, title: str) -> str:
         "figure": go.Figure.to_json,
     }
     settings, distances, scene = recording.settings, recording.distances, recording.scenes.scene()
-    charts = _scene_charts(scene, recording) if scene else {}
+    moving = [name for name in _MOVING if getattr(settings.options, name)]
+    charts = _scene_charts(scene, recording, band=not moving) if scene else {}
     if distances.scored:
         charts["over_time"] = distance_charts.over_time(recording)
         charts["histogram"] = distance_charts.histogram(distances, recording.has_labels)
@@ -46,23 +48,23 @@ def render(recording: Recording, title: str) -> str:
         chosen={name: value for name, value in asdict(settings.options).items() if value not in (None, ())},
         thinned=recording.timeline.steps[ROWS].max(initial=0) > 1,
         scene=scene,
+        moving=moving,
         charts=charts,
         plotly=get_plotlyjs(),
     )
 
 
-def _scene_charts(scene: Scene, recording: Recording) -> dict[str, Any]:
+def _scene_charts(scene: Scene, recording: Recording, band: bool) -> dict[str, Any]:
     names, pairs = recording.settings.options.judged, scene_charts.telling_pairs(scene)
-    features = list(dict.fromkeys(feature for pair in pairs for feature in pair)) or range(len(names))
     charts: dict[str, Any] = {
         "features": [
-            scene_charts.feature_over_time(scene, feature, names[feature], recording.timed)
-            for feature in features[:3]
+            scene_charts.feature_over_time(scene, feature, names[feature], recording.timed, band)
+            for feature in scene_charts.telling_features(scene, pairs)
         ],
         "pairs": [scene_charts.scatter(scene, pair, names) for pair in pairs],
     }
     if pairs:
-        pair = scene_charts.most_correlated(scene, pairs)
+        pair = scene_charts.clearest(scene, pairs)
         charts["views"] = scene_charts.three_views(scene, pair, names)
         charts["standardised"] = (scene_charts.pca_units(scene, pair) != 1).any()
     return charts

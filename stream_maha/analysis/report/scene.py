@@ -1,14 +1,16 @@
 """The most extreme event, the events of its entity around it, and the model that judged it."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_maha.analysis.timeline import excess
 from stream_maha.model.arrays import Bools, Floats, Ints
-from stream_maha.model.bank import LARGEST_VALUE, Bank, Learned
+from stream_maha.model.bank import Bank, Learned
+from stream_maha.model.options import LARGEST_VALUE
 from stream_maha.pipeline.partition import Outcome
 from stream_maha.pipeline.settings import Settings
 
@@ -41,10 +43,13 @@ class Scene:
     model: Learned  # just before it
     relearned: int | None  # from this many of the entity's events, if they were not all it had had
 
-    @property
-    def root(self) -> Floats:
-        cov = self.model.covariance
-        return np.linalg.cholesky(cov + np.diag(cov.diagonal() * 1e-10 + 1e-12))
+    @cached_property
+    def flags(self) -> Bools:
+        """The features that have only been 0 or 1. They are judged by their frequency, not by a boundary."""
+        before = self.values[: self.focus]
+        return np.asarray(
+            (np.isin(before, (0, 1)) | np.isnan(before)).all(axis=0) & (self.model.covariance.diagonal() > 0)
+        )
 
 
 class SceneFinder:
@@ -86,7 +91,7 @@ class SceneFinder:
         before = before.take(slice(arrivals.max(initial=0), None))
         if len(before.slots) < 2:
             return None
-        options = self._settings.options
+        options = replace(self._settings.options, season=())  # the charts show values with their season in
         bank = Bank(options, self._settings.rules)
         bank.process(before.values, before.times)
         after = self._after.take(self._after.fresh.cumsum() == 0)

@@ -36,37 +36,48 @@ def telling_pairs(scene: Scene) -> list[Pair]:
     )
     distances = z[:, firsts] ** 2 + (z[:, seconds] - links * z[:, firsts]) ** 2 / (1 - links**2)
     shown = np.log1p(np.nan_to_num(distances / scene.cutoff).clip(max=10))
+    worth = 0.1 * shown.mean(axis=0) + 0.2 * np.abs(links)  # of a pair that shows nothing new
     shown[0] *= len(shown)
-    present = np.isfinite(scene.values).astype(np.float64)
+    present = (np.isfinite(scene.values) & ~scene.flags).astype(np.float64)
     left = (present.T @ present)[firsts, seconds] > 0
     best = np.zeros((len(shown), 1))
     pairs: list[Pair] = []
     while left.any() and len(pairs) < _CHARTS:
-        gains = (shown - best).clip(0).mean(axis=0) + 0.1 * shown.mean(axis=0) + 0.2 * np.abs(links)
+        gains = (shown - best).clip(0).mean(axis=0) + worth
         pick = np.where(left, gains, -1).argmax()
         pairs.append((int(firsts[pick]), int(seconds[pick])))
         left[pick], best = False, np.maximum(best, shown[:, [pick]])
     return pairs
 
 
-def most_correlated(scene: Scene, pairs: list[Pair]) -> Pair:
+def telling_features(scene: Scene, pairs: list[Pair]) -> list[int]:
+    """Up to two that are far out in the most extreme event; then those of the pairs."""
+    z = np.nan_to_num(np.abs(scene.values[scene.focus] - scene.model.mean) / _correlation(scene)[1])
+    far = [feature for feature in (-z).argsort()[:2].tolist() if z[feature] > 3]
+    paired = [feature for pair in pairs for feature in pair] or range(len(z))
+    return list(dict.fromkeys([*far, *paired]))[:_CHARTS]
+
+
+def clearest(scene: Scene, pairs: list[Pair]) -> Pair:
+    """Neither a circle nor a mere line shows what the transform does."""
     correlation = np.abs(_correlation(scene)[0])
-    return max(pairs, key=lambda pair: correlation[pair] % 0.9999)  # a mere line shows nothing
+    return min(pairs, key=lambda pair: abs(correlation[pair] ** 2 - 0.7))
 
 
 def boundary(scene: Scene, pair: Pair) -> tuple[Whitening, Floats]:
     """The pair's transform, and the circle at the cutoff taken back through it."""
-    whitening = Whitening(scene.model.mean[list(pair)], scene.root[list(pair)])
+    whitening = Whitening(scene.model.mean[list(pair)], scene.model.cholesky[list(pair)])
     return whitening, whitening.inverse_transform(np.sqrt(scene.cutoff) * _CIRCLE)
 
 
-def feature_over_time(scene: Scene, feature: int, name: str, timed: bool) -> go.Figure:
+def feature_over_time(scene: Scene, feature: int, name: str, timed: bool, band: bool) -> go.Figure:
     values, places = scene.values[:, feature], np.array(style.along(scene.places, timed))
     figure = style.figure(230, xaxis=style.place_axis(timed), yaxis_title=style.plain(name, 28))
     figure.update_layout(showlegend=False, margin_t=12)
     reach = np.sqrt(scene.cutoff * scene.model.covariance[feature, feature])
     low, high = scene.model.mean[feature] + [-reach, reach]
-    figure.add_hrect(low, high, fillcolor=style.CUTOFF, opacity=0.14, line_width=0, layer="below")
+    if band and not scene.flags[feature]:
+        figure.add_hrect(low, high, fillcolor=style.CUTOFF, opacity=0.14, line_width=0, layer="below")
     line = {"color": style.NORMAL, "width": 1}
     figure.add_scatter(x=places, y=values, mode="lines", line=line, connectgaps=True, hoverinfo="x+y")
     for rows, marker in ((scene.flagged, _FLAGGED), ([scene.focus], _FOCUS)):
@@ -77,9 +88,10 @@ def feature_over_time(scene: Scene, feature: int, name: str, timed: bool) -> go.
 def scatter(scene: Scene, pair: Pair, names: Sequence[str]) -> go.Figure:
     whitening, ellipse = boundary(scene, pair)
     points = scene.values[:, pair]
-    # A feature that never varied has no scale of its own, so whatever it jumps to stays in view.
-    varied = scene.model.covariance.diagonal()[list(pair)] > 0
-    reach = np.where(varied, _REACH * np.ptp(ellipse, axis=0) / 2, np.inf)
+    # A feature that hardly varied has no scale of its own, so whatever it jumps to stays in view.
+    size, farthest = np.ptp(ellipse, axis=0) / 2, np.nanmax(np.abs(points - whitening.mean), axis=0)
+    varied = (scene.model.covariance.diagonal()[list(pair)] > 0) & (size > 1e-6 * farthest)
+    reach = np.where(varied, _REACH * size, np.inf)
     figure = _plane(scene, points, ellipse, whitening.mean, reach, [names[each] for each in pair])
     if (np.abs(points[scene.focus] - whitening.mean) > reach).any():
         text = f"◇ is at ({'; '.join(map(number, points[scene.focus]))})"
@@ -99,13 +111,12 @@ def three_views(scene: Scene, pair: Pair, names: Sequence[str]) -> list[go.Figur
     whitening, ellipse = boundary(scene, pair)
     mean, features, units = whitening.mean, [names[each] for each in pair], pca_units(scene, pair)
     root = whitening.inverse_transform(np.eye(2)) - mean  # rootᵀ·root is the covariance
-    _, deviations, vectors = np.linalg.svd(root / units)
+    vectors = np.linalg.svd(root / units).Vh
     cosine, sine = vectors[0] * (-1 if vectors[0, 0] < 0 else 1)
     eigenvectors = np.array([[cosine, sine], [-sine, cosine]])
-    # Each arrow runs from the mean to the ellipse.
-    axes = np.diag(1 / np.linalg.norm(whitening.factor, axis=1))
-    tips = np.sqrt(scene.cutoff) * np.vstack([axes, deviations[:, None] * eigenvectors * units])
-    arrows = list(zip([*features, "PC1", "PC2"], [style.INK] * 2 + [_EIGEN] * 2, strict=True))
+    directions = np.vstack([np.eye(2), eigenvectors]) * units
+    # An eigenvector may lie along an axis, so their arrows differ in length.
+    arrows = list(zip([*features, "PC1", "PC2"], [(style.INK, 0.8)] * 2 + [(_EIGEN, 0.5)] * 2, strict=True))
     views = (
         (np.eye(2), mean, units, features),
         ((eigenvectors / units).T, np.zeros(2), np.ones(2), ["PC1", "PC2"]),
@@ -114,20 +125,23 @@ def three_views(scene: Scene, pair: Pair, names: Sequence[str]) -> list[go.Figur
     figures = []
     for matrix, centre, unit, titles in views:
         points, outline = ((rows - mean) @ matrix + centre for rows in (scene.values[:, pair], ellipse))
-        reach = 1.4 * (np.abs(outline - centre) / unit).max() * unit
+        size, focus = (
+            np.nanmax(np.abs(each - centre) / unit, initial=0) for each in (outline, points[scene.focus])
+        )
+        reach = np.clip(1.1 * focus, 1.2 * size, 2.5 * size) * unit
         figure = _plane(scene, points, outline, centre, reach, titles)
         low, high = centre - 1.05 * reach, centre + 1.05 * reach
         figure.update_xaxes(range=[low[0], high[0]])
         figure.update_yaxes(range=[low[1], high[1]], scaleanchor="x", scaleratio=unit[0] / unit[1])
-        for (name, colour), tip in zip(arrows, tips @ matrix, strict=True):
-            _add_arrow(figure, centre, centre + tip, name, colour)
+        for (name, (colour, length)), way in zip(arrows, directions @ matrix / unit, strict=True):
+            _add_arrow(figure, centre, length * reach * way / np.hypot(*way), name, colour)
         figures.append(figure)
     return figures
 
 
 def _correlation(scene: Scene) -> tuple[Floats, Floats]:
     """And the standard deviations, which are never 0."""
-    covariance = scene.root @ scene.root.T
+    covariance = scene.model.cholesky @ scene.model.cholesky.T
     spread = np.sqrt(covariance.diagonal())
     return covariance / np.outer(spread, spread), spread
 
@@ -165,13 +179,10 @@ def _plane(
     return figure.update_layout(xaxis_title=style.plain(titles[0]), yaxis_title=style.plain(titles[1]))
 
 
-def _add_arrow(figure: go.Figure, start: Floats, tip: Floats, name: str, colour: str) -> None:
+def _add_arrow(figure: go.Figure, start: Floats, step: Floats, name: str, colour: str) -> None:
+    x, y = start + step
     arrow = {"ax": start[0], "ay": start[1], "axref": "x", "ayref": "y", "arrowcolor": colour}
-    figure.add_annotation(x=tip[0], y=tip[1], text="", arrowhead=2, arrowwidth=1.6, **arrow)
-    # An eigenvector may lie along an axis, so their names go on different sides of the tip.
-    label = {
-        "font_color": colour,
-        "bgcolor": "rgba(255,255,255,0.8)",
-        "yshift": 12 if colour == style.INK else -12,
-    }
-    figure.add_annotation(x=tip[0], y=tip[1], text=style.plain(name, 18), showarrow=False, **label)
+    figure.add_annotation(x=x, y=y, text="", arrowhead=2, arrowwidth=1.4, **arrow)
+    side = 11 if step[1] > 0 else -11
+    label = {"font_color": colour, "bgcolor": "rgba(255,255,255,0.7)", "yshift": side}
+    figure.add_annotation(x=x, y=y, text=style.plain(name, 18), showarrow=False, **label)
