@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import numpy as np
-from rich.console import Console
+from rich.console import Console, ConsoleOptions
 from rich.layout import Layout
 from rich.live import Live
 from rich.panel import Panel
@@ -87,21 +87,18 @@ class Scene:
             "alerts": f"{self._alerts:,}",
             "open": f"{self._open}",
         }
-        return Text("   ").join(
+        return Text("  ").join(
             Text.assemble((figure, "bold"), f" {name}") for name, figure in figures.items()
         )
 
-    def __rich__(self) -> Layout:
-        title = Text.assemble(
-            (" stream-maha ", "bold black on cyan"), f"  {len(HOSTS)} hosts   ", self.status()
-        )
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Layout]:
+        title = Text.assemble((" stream-maha ", "bold black on cyan"), "  ", self.status())
         plots, screen = Layout(ratio=3), Layout()
         plots.split_row(Layout(self._distances(), ratio=3), Layout(self._scatter(), ratio=2))
-        footer = Text(f" Metrics: {self.url}   Ctrl-C quits", "dim")
-        screen.split_column(
-            Layout(title, size=1), plots, Layout(self._table(), ratio=2), Layout(footer, size=1)
-        )
-        return screen
+        footer = Text(f" {len(HOSTS)} hosts   Metrics: {self.url}   Ctrl-C quits", "dim")
+        table = self._table(wide=options.max_width >= 100)
+        screen.split_column(Layout(title, size=1), plots, Layout(table, ratio=2), Layout(footer, size=1))
+        yield screen
 
     def _distances(self) -> Panel:
         times, distances, cutoffs, anomaly = self._recent[:, :4].T
@@ -133,28 +130,28 @@ class Scene:
         odd = rows[:, 3] > 0
         layers = [Dots(x[~odd], y[~odd], "cyan"), Dots(x[odd], y[odd], "bold red")]
         plot = DotPlot(
-            layers, lambda height: f"{low + height * (high - low):.0f}", (f"{left:.0f}", f"{right:.0f}")
+            layers,
+            lambda height: f"{low + height * (high - low):.0f}",
+            (f"{left:.0f}", f"{right:.0f} {other}"),
         )
-        return _panel(plot, Text.assemble((host, "bold"), f": {feature} against {other}"))
+        return _panel(plot, Text.assemble((host, "bold"), f": {feature}"))
 
-    def _table(self) -> Panel:
-        names = ("time", "state", "host", "cause", "planted fault")
-        widths = (8, 12, 6, None, 18)
-        columns = (
-            Column(n, width=w, ratio=None if w else 1, no_wrap=True)
-            for n, w in zip(names, widths, strict=True)
-        )
-        table = Table(*columns, box=None, expand=True, header_style="dim", pad_edge=False)
+    def _table(self, wide: bool) -> Panel:
+        widths = {"time": 8, "state": 12, "host": 6, "cause": None, "planted fault": 18}
+        columns = [Column(name, width=w, ratio=None if w else 1, no_wrap=True) for name, w in widths.items()]
+        shown = slice(0 if wide else 1, None)
+        table = Table(*columns[shown], box=None, expand=True, header_style="dim", pad_edge=False)
         for alert, reason in reversed(self._incidents.values()):
             when = (alert.time or datetime.now()).astimezone()
             planted = self.fleet.fault_at(alert.key.decode(), when.timestamp())
-            table.add_row(
+            cells = (
                 f"{when:%H:%M:%S}",
                 Text(*_STATES[reason]),
                 Text(alert.key.decode(), "bold"),
                 Text(causes(alert)),
                 Text(planted.kind, "magenta") if planted else Text("none: chance", "dim"),
             )
+            table.add_row(*cells[shown])
         return _panel(table, Text("Incidents"))
 
 

@@ -26,7 +26,7 @@ _SWING = np.array([10.0, 0.5, 160.0, 12.0, 42.0])
 _NOISE = np.array([0.9, 1.5, 18.0, 6.0, 6.0])
 
 _HEAD_START = 400  # ticks that are already due at the start, so that nobody waits for warm-up
-_FIRST_FAULT, _FAULT_EVERY, _FAULT_LENGTH = _HEAD_START + 10, 80, 50
+_FIRST_FAULT, _FAULT_EVERY, _FAULT_LENGTH = _HEAD_START + 10, 80, 40
 _KINDS = (
     ("broken correlation", "cpu"),
     ("slow responses", "latency_ms"),
@@ -49,7 +49,7 @@ class Fault(NamedTuple):
 class Fleet:
     """The same seed gives the same readings and faults."""
 
-    def __init__(self, start: float, seed: int = 0) -> None:
+    def __init__(self, start: float, seed: int = 1) -> None:
         self.start = start
         self.ticks = 0
         self.faults: deque[Fault] = deque(maxlen=len(HOSTS))  # the latest ones

@@ -51,7 +51,7 @@ def test_no_threshold_on_one_metric_would_see_the_broken_correlation():
     flagged = values[during & outcome.verdicts.anomaly[rows]]
     within_range = ((flagged > values[~during].min(0)) & (flagged < values[~during].max(0))).all(1)
     assert fault.kind == "broken correlation"
-    assert len(flagged) > 30 and within_range.mean() > 0.9
+    assert len(flagged) > 20 and within_range.mean() > 0.9
     assert np.abs((flagged - values[~during].mean(0)) / values[~during].std(0)).max() < 4
 
 
@@ -67,7 +67,8 @@ def test_the_screen_fits_any_terminal(width, height):
     with console.capture() as screen:
         console.print(scene)
     assert [len(line) for line in screen.get().splitlines()] == [width] * height
-    assert width < 80 or re.search(rf"{fleet.faults[0].host} +cpu .*broken correlation", screen.get())
+    assert width < 80 or re.search(rf"{fleet.faults[0].host} +cpu .*\) +broken correlation", screen.get())
+    assert width < 80 or re.search(r"\d open", screen.get())
 
 
 def test_plain_lines_and_metrics_until_interrupted():
