@@ -8,6 +8,8 @@ import numpy as np
 def percent(share: float | None) -> str:
     if share is None:
         return "n/a"
+    if 0.999 < share < 1:
+        return "over 99.9%"
     return f"{share:.1%}" if share >= 0.1 else f"{number(100 * share, 2)}%"
 
 

@@ -199,6 +199,15 @@ def test_memory_stays_flat_in_a_storm_of_incidents(monkeypatch):
     assert held[2] < 1.5 * held[1]
 
 
+def test_no_boundary_is_drawn_from_a_handful_of_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(scene, "_KEPT_BYTES", 10_000)
+    values = with_faults(gaussian(6000, 2), [5900], 30).drop("fault").to_numpy(order="c", writable=True)
+    hosts = (np.arange(6000) % 50).astype(str)
+    report, _ = recorded(Settings(Options(["a", "b"]), entity="host"), values, 100, hosts)
+    report.write(path := tmp_path / "report.html")
+    assert "No boundary is drawn" in path.read_text() and 'id="pairs"' not in path.read_text()
+
+
 def test_the_page_does_not_depend_on_batches(tmp_path):
     rng = np.random.default_rng(0)
     values, hosts = rng.standard_t(3, (8000, 2)), rng.choice(["x", "y", "z"], 8000)

@@ -47,15 +47,15 @@ def over_time(recording: Recording) -> go.Figure:
     typical, typical_cutoff = np.exp(steps[timeline.LOG_DISTANCE :] / steps[timeline.ROWS])
     if steps[timeline.ROWS].mean() > _CROWDED:
         line("typical", typical, color="#b4c3d3", width=0.8)
-    if recording.entities > 1:  # each has its own, and a line through them all would only zigzag
-        line("typical cutoff", typical_cutoff, color=style.CUTOFF, width=1.5)
-    else:
-        line("cutoff", steps[timeline.CUTOFF], color=style.CUTOFF, width=1.5)
     flagged = steps[timeline.FLAGGED] > 0
     figure.add_scatter(
         x=places[flagged], y=distances[flagged], name="flagged", mode="markers",
         marker={"color": style.FLAGGED, "size": 4}, hoverinfo="skip",
     )  # fmt: skip
+    if recording.entities > 1:  # each has its own, and a line through them all would only zigzag
+        line("typical cutoff", typical_cutoff, color=style.CUTOFF, width=1.5)
+    else:
+        line("cutoff", steps[timeline.CUTOFF], color=style.CUTOFF, width=1.5)
     _add_incidents(figure, recording, peaks)
     if view := recording.view():
         figure.update_xaxes(range=style.along(view, timed))

@@ -89,18 +89,17 @@ class SceneFinder:
         before = self._own(self._history, slice(-_RELEARNED, None))
         arrivals = np.flatnonzero(before.fresh)  # before the last of these, the slot was another entity's
         before = before.take(slice(arrivals.max(initial=0), None))
-        if len(before.slots) < 2:
-            return None
         options = replace(self._settings.options, season=())  # the charts show values with their season in
         bank = Bank(options, self._settings.rules)
         bank.process(before.values, before.times)
+        if not bank.size or (model := bank.learned(0)).warming_up:
+            return None
         after = self._after.take(self._after.fresh.cumsum() == 0)
         rows = self._own([before.take(slice(-_BEFORE, None)), after], slice(None))
         values = rows.values[:, : len(options.judged)]
         values[~(np.abs(values) <= LARGEST_VALUE)] = np.nan
         focus = len(values) - len(after.slots)
         relearned = None if len(arrivals) else len(before.slots)
-        model = bank.learned(0)
         return Scene(self._entity, values, rows.places, rows.flagged, focus, *self._verdict, model, relearned)
 
     def _own(self, batches: list[_Rows], part: slice) -> _Rows:

@@ -73,7 +73,7 @@ def boundary(scene: Scene, pair: Pair) -> tuple[Whitening, Floats]:
 def feature_over_time(scene: Scene, feature: int, name: str, timed: bool, band: bool) -> go.Figure:
     values, places = scene.values[:, feature], np.array(style.along(scene.places, timed))
     figure = style.figure(230, xaxis=style.place_axis(timed), yaxis_title=style.plain(name, 28))
-    figure.update_layout(showlegend=False, margin_t=12)
+    figure.update_layout(showlegend=False, margin_t=12, xaxis_nticks=4, xaxis_tickangle=0)
     reach = np.sqrt(scene.cutoff * scene.model.covariance[feature, feature])
     low, high = scene.model.mean[feature] + [-reach, reach]
     if band and not scene.flags[feature]:
