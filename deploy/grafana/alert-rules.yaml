@@ -19,10 +19,7 @@ groups:
           max by (group, entity, feature) (
             stream_maha_incident_anomalies or last_over_time(stream_maha_incident_anomalies{state="open"}[90s])
           )
-          and on (group, entity, feature) (
-            max_over_time(stream_maha_incident_anomalies[5m]) >= 20
-            or max_over_time(stream_maha_incident_surprise[5m]) >= 15
-          )
+          and on (group, entity, feature) max_over_time(stream_maha_incident_surprise[5m]) >= 12
         instant: true
         range: false
         refId: A

@@ -3,17 +3,14 @@
 groups:
   - name: stream-maha-anomalies
     rules:
-      # Sustained (20 anomalies) or extreme (p under 1e-15). docs/deploy.md derives both numbers.
+      # Surprise grows with how extreme an incident is and how long it lasts. docs/deploy.md derives the 12.
       # An open one is remembered while its partition moves between workers, lest that read as a recovery.
       - alert: StreamMahaIncident
         expr: |
           max by (group, entity, feature) (
             stream_maha_incident_anomalies or last_over_time(stream_maha_incident_anomalies{state="open"}[90s])
           )
-          and on (group, entity, feature) (
-            max_over_time(stream_maha_incident_anomalies[5m]) >= 20
-            or max_over_time(stream_maha_incident_surprise[5m]) >= 15
-          )
+          and on (group, entity, feature) max_over_time(stream_maha_incident_surprise[5m]) >= 12
         labels:
           severity: critical
         annotations:

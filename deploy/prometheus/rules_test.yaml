@@ -6,8 +6,8 @@ tests:
   - name: incidents page when sustained or extreme, and resolve when their series go
     interval: 1m
     input_series:
-      - {series: 'stream_maha_incident_anomalies{group="g", entity="web-3", feature="latency_ms", state="open"}', values: 19 20 stale}
-      - {series: 'stream_maha_incident_surprise{group="g", entity="web-3", feature="latency_ms", state="open"}', values: 6 6 stale}
+      - {series: 'stream_maha_incident_anomalies{group="g", entity="web-3", feature="latency_ms", state="open"}', values: 9 20 stale}
+      - {series: 'stream_maha_incident_surprise{group="g", entity="web-3", feature="latency_ms", state="open"}', values: 11 20 stale}
       - {series: 'stream_maha_incident_anomalies{group="g", entity="db-1", feature="cpu", state="recovered"}', values: _ _ _ 1 stale}
       - {series: 'stream_maha_incident_surprise{group="g", entity="db-1", feature="cpu", state="recovered"}', values: _ _ _ 40 stale}
       - {series: 'stream_maha_incident_anomalies{group="g", entity="chance", feature="cpu", state="open"}', values: 3x4}
@@ -37,6 +37,8 @@ tests:
     input_series:
       - {series: 'stream_maha_incident_anomalies{group="g", instance="a", entity="web-3", feature="cpu", state="open"}', values: 30 40 stale}
       - {series: 'stream_maha_incident_anomalies{group="g", instance="b", entity="web-3", feature="cpu", state="open"}', values: _ _ _ 60}
+      - {series: 'stream_maha_incident_surprise{group="g", instance="a", entity="web-3", feature="cpu", state="open"}', values: 30 40 stale}
+      - {series: 'stream_maha_incident_surprise{group="g", instance="b", entity="web-3", feature="cpu", state="open"}', values: _ _ _ 60}
     alert_rule_test:
       - eval_time: 2m
         alertname: StreamMahaIncident

@@ -139,8 +139,8 @@ class Scene:
     def _table(self, wide: bool) -> Panel:
         widths = {"time": 8, "state": 12, "host": 6, "cause": None, "planted fault": 18}
         columns = [Column(name, width=w, ratio=None if w else 1, no_wrap=True) for name, w in widths.items()]
-        shown = slice(0 if wide else 1, None)
-        table = Table(*columns[shown], box=None, expand=True, header_style="dim", pad_edge=False)
+        first = 0 if wide else 1
+        table = Table(*columns[first:], box=None, expand=True, header_style="dim", pad_edge=False)
         for alert, reason in reversed(self._incidents.values()):
             when = (alert.time or datetime.now()).astimezone()
             planted = self.fleet.fault_at(alert.key.decode(), when.timestamp())
@@ -151,7 +151,7 @@ class Scene:
                 Text(causes(alert)),
                 Text(planted.kind, "magenta") if planted else Text("none: chance", "dim"),
             )
-            table.add_row(*cells[shown])
+            table.add_row(*cells[first:])
         return _panel(table, Text("Incidents"))
 
 

@@ -44,5 +44,5 @@ SERIES: dict[str, tuple[tuple[str, ...], str]] = {
     "snapshot_age_seconds": (("partition",), "Time since the saved state was last known to be current."),
     "snapshot_bytes": (("partition",), "Size of the latest snapshot."),
     "incident_anomalies": (("entity", "feature", "state"), "Anomalies so far in one of the worst incidents."),
-    "incident_surprise": (("entity", "feature", "state"), "-log10 of the least p-value in its alerts."),
+    "incident_surprise": (("entity", "feature", "state"), "-log10 of the chance of such an incident."),
 }

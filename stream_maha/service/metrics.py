@@ -40,7 +40,7 @@ class Metrics:
         self._inputs = settings.options.inputs
         self._lock = Lock()
         self._process = ProcessCollector(registry=None)
-        self._incidents = WorstIncidents(self.config.max_incidents, self.config.linger)
+        self._incidents = WorstIncidents(settings, self.config.max_incidents, self.config.linger)
         self._values = _initial_values(settings)
         self._distances = np.zeros(len(DISTANCE_BOUNDS) + 1, np.int64)
         self._totals = np.zeros(4)  # events, scored events, anomalies, sum of distances

@@ -9,9 +9,20 @@ from operator import attrgetter
 
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.incidents import Incident
+from stream_maha.pipeline.settings import Settings
 
 _MAX_LABEL_LENGTH = 200
 _KEPT_FOR_EACH_SHOWN = 10
+
+
+def surprise(p_value: float, anomalies: int, settings: Settings) -> float:
+    """Roughly -log10 of the chance that a clean event starts such an incident; docs/deploy.md has the bound.
+
+    Later anomalies count half their due, as a model's errors make them cluster, and so does smoothing.
+    """
+    another_by_chance = min(settings.options.alpha * settings.rules.quiet_events, 1)
+    later = (anomalies - 1) * (settings.options.smoothing or 1) / 2
+    return abs(math.log10(max(p_value, 1e-300)) + later * math.log10(another_by_chance))
 
 
 @dataclass(slots=True)
@@ -23,18 +34,14 @@ class Sighting:
     partition: int
     state: str = "fired"  # or "open", or the reason it closed
     anomalies: int = 0
-    surprise: float = 0.0  # -log10 of the smallest p-value that it fired with
+    p_value: float = 1.0  # the smallest that it fired with
     from_history: int = 0  # anomalies from before the group's first start, which do not count
     seen: float = 0.0
 
-    @property
-    def badness(self) -> float:
-        """Either term is large in an incident that pages, and neither is in a chance one."""
-        return self.anomalies + self.surprise
-
 
 class WorstIncidents:
-    def __init__(self, limit: int, linger: float) -> None:
+    def __init__(self, settings: Settings, limit: int, linger: float) -> None:
+        self._settings = settings
         self._limit = limit
         self._kept = limit * _KEPT_FOR_EACH_SHOWN
         self._linger = linger
@@ -77,15 +84,14 @@ class WorstIncidents:
         worst: dict[tuple[str, str, str], tuple[int, float]] = {}
         for _, sighting in self._ranked(len(self._sightings)):
             labels = (sighting.entity, sighting.feature, sighting.state)
-            if sighting.anomalies and (labels in worst or len(worst) < self._limit):
-                anomalies, surprise = worst.get(labels, (0, 0.0))
-                worst[labels] = max(anomalies, sighting.anomalies), max(surprise, sighting.surprise)
+            if sighting.anomalies and len(worst) < self._limit:
+                worst.setdefault(labels, (sighting.anomalies, self._surprise(sighting)))
         return worst
 
     def _fired(self, alert: Alert, now: float) -> Sighting:
         sighting = self._sighting(alert)
         sighting.anomalies = sighting.anomalies or 1
-        sighting.surprise = max(sighting.surprise, -math.log10(max(alert.p_value, 1e-300)))
+        sighting.p_value = min(sighting.p_value, alert.p_value)
         sighting.seen = now
         return sighting
 
@@ -105,7 +111,10 @@ class WorstIncidents:
         current = (
             item for item in self._sightings.items() if item[1].state == "open" or item[1].seen > oldest
         )
-        return nlargest(count, current, key=lambda item: item[1].badness)
+        return nlargest(count, current, key=lambda item: self._surprise(item[1]))
+
+    def _surprise(self, sighting: Sighting) -> float:
+        return surprise(sighting.p_value, sighting.anomalies or 1, self._settings)
 
 
 def _key(alert: Alert) -> tuple[str, str]:

@@ -12,6 +12,7 @@ import yaml
 from deploy import generate
 from stream_maha.service.config import load_config
 from stream_maha.service.metric_names import HISTOGRAMS, SERIES
+from tests.broker import JAVA_FLAGS, VERSION, jars
 from tests.deploy.tools import DEPLOY, ROOT, alert_rules, load, run
 
 
@@ -32,6 +33,13 @@ def test_a_rule_has_a_firing_case_a_quiet_case_and_a_runbook(rule):
 def test_rules_and_runbooks_use_metrics_that_exist():
     text = (DEPLOY / "prometheus/rules.yaml").read_text() + (ROOT / "docs/runbooks.md").read_text()
     assert set(re.findall(r"stream_maha_(\w+)", text)) <= {*SERIES, *(f"{name}_count" for name in HISTOGRAMS)}
+
+
+def test_the_guide_lists_every_rule_with_its_severity():
+    listed = re.findall(
+        r"^\| \[(StreamMaha\w+)\].*? \| (\w+) \|", (ROOT / "docs/deploy.md").read_text(), re.M
+    )
+    assert listed == [(rule["alert"], rule["labels"]["severity"]) for rule in alert_rules()]
 
 
 def test_generated_files_are_current():
@@ -56,10 +64,26 @@ def test_only_critical_alerts_reach_the_pager(severity, receiver):
     assert run("amtool", "config", "routes", "test", config, f"severity={severity}").strip() == receiver
 
 
-def test_compose_is_valid_pinned_and_on_loopback(monkeypatch):
-    services = json.loads(run("docker-compose", "-f", DEPLOY / "compose.yaml", "config", "--format", "json"))[
-        "services"
+@pytest.fixture(scope="module")
+def services():
+    config = run("docker-compose", "-f", DEPLOY / "compose.yaml", "config", "--format", "json")
+    return json.loads(config)["services"]
+
+
+def test_kafka_accepts_the_settings_in_compose(services, tmp_path):
+    """Formatting the storage checks them all, and opens no port."""
+    lines = [
+        f"{name.removeprefix('KAFKA_').lower().replace('_', '.')}={value}"
+        for name, value in services["kafka"]["environment"].items()
     ]
+    (tmp_path / "server.properties").write_text("\n".join([*lines, "log.dirs=data"]))
+    storage = ["kafka.tools.StorageTool", "format", "-t", "c3RyZWFtLW1haGEtdGVzdA", "-c", "server.properties"]
+    run("java", *JAVA_FLAGS, "-cp", f"{jars()}/*", *storage, cwd=tmp_path)
+    assert (tmp_path / "data/meta.properties").exists()
+    assert services["kafka"]["image"] == f"apache/kafka:{VERSION}"
+
+
+def test_compose_is_valid_pinned_and_on_loopback(services, monkeypatch):
     assert set(services) == {"kafka", "generator", "detector", "prometheus", "alertmanager", "grafana"}
     for service in services.values():
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
@@ -72,6 +96,7 @@ def test_compose_is_valid_pinned_and_on_loopback(monkeypatch):
     kafka, _ = load_config(services["detector"]["volumes"][0]["source"]).for_daemon()
     assert kafka.bootstrap_servers == services["generator"]["command"][-1]
     assert kafka.bootstrap_servers in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    assert f"--topic {kafka.topic} " in services["kafka"]["healthcheck"]["test"][-1]
 
 
 def test_kustomize_builds_a_worker_whose_config_loads(tmp_path, monkeypatch):

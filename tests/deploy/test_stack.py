@@ -119,8 +119,8 @@ def test_a_fault_pages_by_name_fills_the_dashboards_and_resolves(broker, stack):
     for _, expr in queries:
         wait_for(lambda expr=expr: any(map(math.isfinite, stack.query(expr))), f"data for {expr}", timeout=20)
     last = dict(queries)
-    assert stack.query(last["Workers ready"]) == stack.query(last["Open incidents"]) == [2]
-    assert stack.query(last["Incidents by entity"]) == [30]
+    for title, value in {"Workers ready": 2, "Open incidents": 1, "Incidents by entity": 30}.items():
+        wait_for(lambda t=title, v=value: stack.query(last[t]) == [v], f"{title} to be {value}", timeout=20)
     assert [len(stack.query(last[title])) for title in ("Throughput", "CPU", "Lag by partition")] == [2, 2, 2]
     for address in stack.workers:
         run("promtool", "check", "metrics", input=get(f"http://{address}/metrics")[1])

@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,13 @@ def test_the_reference_lists_every_key_and_no_other():
         elif line.startswith("| `"):
             documented |= {f"{section}.{key}" for key in re.findall(r"`([\w.]+)`", line.split("|")[1])}
     assert documented == leaves
+
+
+def test_the_examples_in_the_reference_load(load):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/config.md").read_text(), re.DOTALL))
+    variables = re.findall(r"STREAM_MAHA_(\w+)=(.*)", "\n".join(shlex.split(blocks["sh"], comments=True)))
+    _, settings = load(blocks["yaml"], **dict(variables)).for_daemon()
+    assert settings.options == Options(["cpu", "memory"], half_life=None, direction={"cpu": "up"})
 
 
 @pytest.mark.parametrize("text", [None, "", "# nothing\n", "detector:\nevents:\n"])

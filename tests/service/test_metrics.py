@@ -132,6 +132,22 @@ def test_an_incident_between_two_scrapes_is_seen_with_its_surprise():
     assert worker.scrape().total("incident_surprise") == pytest.approx(-np.log10(max(firing.p_value, 1e-300)))
 
 
+@pytest.mark.parametrize(
+    ("p_value", "anomalies", "options", "expected"),
+    [
+        (1e-12, 1, {}, 12),
+        (0.0, 1, {}, 300),
+        (1e-3, 12, {}, 3 + 11 * 0.8495),
+        (1e-3, 12, {"smoothing": 0.2}, 3 + 11 * 0.1699),
+        (1e-3, 12, {"alpha": 0.01}, 3 + 11 * 0.3495),
+        (1e-3, 12, {"alpha": 0.1}, 3),
+    ],
+)
+def test_surprise_grows_with_each_anomaly_as_far_as_chance_allows(p_value, anomalies, options, expected):
+    settings = Settings(Options(["a"], **options))
+    assert worst_incidents.surprise(p_value, anomalies, settings) == pytest.approx(expected, abs=0.001)
+
+
 def test_a_lasting_change_does_not_read_as_a_recovery():
     worker = Worker()
     worker.events(3000, "x")
@@ -148,6 +164,18 @@ def test_a_storm_names_only_the_worst():
     assert len(worker.named()) == 5
     assert ("worst", "b", "open") in worker.named()
     assert worker.scrape().total("open_incidents") > 250
+
+
+def test_a_mild_incident_that_outlasts_a_storm_comes_to_be_named(clock):
+    worker = Worker(config={"max_incidents": 1})
+    hosts = list(map(str, range(50)))
+    worker.events(1000, *hosts, "mild")
+    worker.events(1, "mild", shift=12)
+    worker.events(1, *hosts, shift=1000)
+    worker.events(200, *hosts)
+    clock.now += 91
+    worker.events(15, "mild", shift=12)
+    assert worker.named() == {("mild", "b", "open"): 16}
 
 
 def test_single_anomalies_are_named_for_a_while(clock):
