@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Install the programs that the tests drive, where they are missing. Written for Debian and Ubuntu.
+# With the argument `broker`, only what Kafka needs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -37,9 +38,12 @@ unpack() {
 packages=()
 have java || packages+=(default-jre-headless)
 have mvn || packages+=(maven)
-have chromium || packages+=(chromium)
-have systemd-analyze || packages+=(systemd)
+if [ "${1-}" != broker ]; then
+  have chromium || packages+=(chromium)
+  have systemd-analyze || packages+=(systemd)
+fi
 [ ${#packages[@]} = 0 ] || apt_get install "${packages[@]}"
+[ "${1-}" != broker ] || exit 0
 
 have prometheus || unpack prometheus
 have promtool || unpack promtool  # a package of its own from Debian 13 on

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
+DATA ?= data
+BENCHMARKS ?= library transform decoding replay report daemon scale
+
+.PHONY: demo test test-long lint broker bench bench-accuracy tools
+
+demo: .venv/.base
+	$(BIN)/stream-maha demo
+
+test: lint tools
+	$(BIN)/python -m tests.warm_up
+	$(BIN)/pytest -n 2 --dist loadfile --durations 10
+
+test-long: .venv/.test tools
+	$(BIN)/pytest -m long --timeout 3600
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+broker: .venv/.test
+	tests/install-tools.sh broker
+	$(BIN)/python -m tests.broker
+
+bench: .venv/.bench
+	tests/install-tools.sh broker
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+bench-accuracy: .venv/.bench
+	$(BIN)/python -m benchmarks.accuracy --data $(DATA)
+
+tools:
+	tests/install-tools.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(UV) --editable '.[all]' --group $*
+	touch $@

@@ -1,0 +1,141 @@
+"""The detector in Python, beside river and scikit-learn; then each option and width, and start-up."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from river import anomaly
+from sklearn.covariance import EmpiricalCovariance
+
+from benchmarks.harness import correlated_events, show, show_target, side_by_side, timed
+from stream_maha import MahalanobisDetector
+
+FIRST_SCORE = """
+import random
+from stream_maha import MahalanobisDetector
+detector = MahalanobisDetector()
+for _ in range(51):
+    x = {name: random.random() for name in "abcdefgh"}
+    score = detector.score_one(x)
+    detector.learn_one(x)
+assert score > 0
+"""
+
+
+def as_events(rows):
+    names = [f"f{j}" for j in range(rows.shape[1])]
+    return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
+
+
+def one_by_one(make, events):
+    model = make()
+
+    def run(events):
+        for x in events:
+            model.score_one(x)
+            model.learn_one(x)
+
+    run(events[:1000])
+    return timed(partial(run, events[1000:]), len(events) - 1000)
+
+
+def in_bulk(rows, **options):
+    detector = MahalanobisDetector(**options)
+    detector.learn_many(rows[: len(rows) // 5])
+    return timed(partial(detector.process_many, rows[len(rows) // 5 :]), len(rows) - len(rows) // 5)
+
+
+def against_peers(width, bulk_target, frozen_target):
+    rows = correlated_events(500_000, width)
+    rows = (rows - rows.min(0)) / np.ptp(
+        rows, axis=0
+    )  # as HalfSpaceTrees needs, so that no peer pays for a scaler
+    events, learned, batch = as_events(rows[:20_000]), MahalanobisDetector(), EmpiricalCovariance().fit(rows)
+    learned.learn_many(rows[:20_000])
+    peers = {
+        "OneClassSVM": anomaly.OneClassSVM,
+        "HalfSpaceTrees": anomaly.HalfSpaceTrees,
+        "LODA": anomaly.LODA,
+    }
+    figures = side_by_side(
+        {
+            **{name: partial(one_by_one, peer, events) for name, peer in peers.items()},
+            "score_one + learn_one": partial(one_by_one, MahalanobisDetector, events),
+            "process_many": partial(in_bulk, rows),
+            "EmpiricalCovariance.mahalanobis": partial(timed, partial(batch.mahalanobis, rows), len(rows)),
+            "score_many": partial(timed, partial(learned.score_many, rows), len(rows)),
+        }
+    )
+    for name, figure in figures.items():
+        show(f"{name}, {width} features", figure)
+    for ours, theirs, target in (
+        ("score_one + learn_one", min(peers, key=figures.get), 2),
+        ("process_many", "HalfSpaceTrees", bulk_target),
+        ("score_many", "EmpiricalCovariance.mahalanobis", frozen_target),
+    ):
+        show_target(f"{ours} against {theirs}", figures[theirs] / figures[ours], at_least=target)
+
+
+def going_wide():
+    rng, count = np.random.default_rng(1), 200_000
+    rows = correlated_events(count, 8)
+    frame = pl.DataFrame(rows, schema=[f"f{j}" for j in range(8)])
+    timed_frame = frame.with_columns(ts=1.7e9 + 60.0 * np.arange(count))
+    zoned = frame.with_columns(zone=pl.Series(rng.choice(list("abcde"), count)))
+    seasons = {"time": "ts", "season": ["1d", "7d"], "timezone": "Europe/Berlin"}
+    cases = {
+        **{f"{width} features": (correlated_events(n, width), {}) for width, n in ((2, count), (128, 30_000), (512, 5000))},
+        "a tenth missing": (np.where(rng.random(rows.shape) < 0.1, np.nan, rows), {}),
+        "a tenth anomalous": (rows + 50 * (rng.random((count, 1)) < 0.1), {}),
+        "a category": (zoned, {"categorical": ["zone"]}),
+        "two seasons": (timed_frame, seasons),
+        "one lag": (rows, {"lags": 1}),
+        "smoothing": (rows, {"smoothing": 0.2}),
+        "pandas": (pd.DataFrame(rows, columns=frame.columns), {}),
+        "polars": (frame, {}),
+    }  # fmt: skip
+    contenders = {
+        f"process_many, {name}": partial(in_bulk, data, **options) for name, (data, options) in cases.items()
+    }
+    for name in ("a category", "two seasons"):
+        data, options = cases[name]
+        make = partial(MahalanobisDetector, **options)
+        contenders[f"score_one + learn_one, {name}"] = partial(one_by_one, make, data[:10_000].to_dicts())
+    detector, events = MahalanobisDetector(), as_events(rows[:5000])
+    detector.learn_many(frame)
+    contenders["explain_one"] = partial(timed, lambda: list(map(detector.explain_one, events)), len(events))
+    for name, figure in side_by_side(contenders, repeats=3).items():
+        show(name, figure)
+
+
+def start_up():
+    def seconds(*command, **environment):
+        run = partial(subprocess.run, command, check=True, capture_output=True, env=os.environ | environment)
+        return timed(run, 1_000_000)
+
+    def cold():
+        with tempfile.TemporaryDirectory() as empty:
+            return seconds(sys.executable, "-c", FIRST_SCORE, NUMBA_CACHE_DIR=empty)
+
+    contenders = {
+        "--help": partial(seconds, Path(sys.executable).with_name("stream-maha"), "--help"),
+        "first score, warm cache": partial(seconds, sys.executable, "-c", FIRST_SCORE),
+        "first score, cold cache": cold,
+    }
+    for (name, figure), target in zip(
+        side_by_side(contenders, repeats=3).items(), (0.3, 1.5, 15), strict=True
+    ):
+        show_target(name, figure, "s", at_most=target)
+
+
+if __name__ == "__main__":
+    against_peers(8, bulk_target=60, frozen_target=1)
+    against_peers(32, bulk_target=25, frozen_target=2)
+    going_wide()
+    start_up()

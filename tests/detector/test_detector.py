@@ -1,0 +1,229 @@
+import copy
+import doctest
+import pickle
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from river import anomaly, checks, compose, datasets, preprocessing
+
+from stream_maha import MahalanobisDetector
+from stream_maha.errors import UserError
+from stream_maha.estimators import detector as module
+from tests.model.streams import TEXTBOOK, noise
+
+
+def taught(events, **options):
+    detector = MahalanobisDetector(**options)
+    for x in events:
+        detector.learn_one(x)
+    return detector
+
+
+def one_by_one(detector, events):
+    scores = []
+    for x in events:
+        scores.append(detector.score_one(x))
+        detector.learn_one(x)
+    return np.array(scores)
+
+
+def as_events(rows):
+    return [dict(zip("abcdefgh", row, strict=False)) for row in rows.tolist()]
+
+
+@pytest.fixture
+def six():
+    return taught(
+        as_events(np.array([(1, 1), (-1, -1), (2, 2), (-2, -2), (1, -1), (-1, 1)])), warmup=6, **TEXTBOOK
+    )
+
+
+def test_exact_values(six):
+    assert [six.score_one({"a": a, "b": b}) for a, b in [(2, 2), (2, -2), (3, 0)]] == pytest.approx(
+        [2, 10, 6.75]
+    )
+    np.testing.assert_allclose(six.mean_, [0, 0], atol=1e-15)
+    np.testing.assert_allclose(six.covariance_, [[2.4, 1.6], [1.6, 2.4]])
+    np.testing.assert_allclose(six.cholesky_, np.linalg.cholesky(six.covariance_))
+
+
+def test_an_unknown_field_is_reported_once(six):
+    six.score_one({"a": 0, "b": 0})
+    with pytest.warns(UserWarning, match="'c' is unknown") as reports:
+        scores = [six.score_one({"b": -2, "a": 2, "c": 7}) for _ in range(3)]
+    assert scores == pytest.approx([10] * 3)
+    assert len(reports) == 1
+
+
+@pytest.mark.parametrize("rest", [{}, {"b": None}, {"b": np.nan}, {"b": pd.NA}, {"b": ""}, {"b": 10**400}])
+def test_a_missing_value_gives_the_marginal(six, rest):
+    why = six.explain_one({"a": "2", **rest})
+    assert (why.distance_squared, why.dof) == (pytest.approx(5 / 3), 1)
+    assert six.score_one({"a": 2, **rest}) == why.distance_squared
+
+
+def test_an_event_is_scored_before_it_is_learned():
+    events = [{"a": value} for value in [1, -1, 1, -1, 1, -1, 1, -1, 1, 1000]]
+    scores = one_by_one(MahalanobisDetector(warmup=9, **TEXTBOOK), events)
+    assert scores.tolist() == pytest.approx([0] * 9 + [899_800], abs=0.1)
+
+
+@pytest.mark.parametrize("learned", [0, 10, 500])
+def test_scoring_changes_nothing(learned, tmp_path):
+    detector = taught(as_events(noise(learned, 3)), lags=1, smoothing=0.3)
+    detector.save(tmp_path / "before")
+    assert len({detector.score_one({"a": 9.0, "c": 1.0}) for _ in range(100)}) == 1
+    detector.explain_one({"b": 50.0})
+    detector.score_many(pd.DataFrame(as_events(noise(100, 3))))
+    detector.save(tmp_path / "after")
+    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+
+
+def test_explanations():
+    detector = taught(as_events(noise(1000, 3) @ [[1, 1, 0], [0, 0.1, 0], [0, 0, 1]]))
+    why = detector.explain_one({"a": 2.0, "b": None, "c": 8.0})
+    assert why.anomaly and why.p_value < 0.001 and why.distance_squared > why.cutoff and not why.warming_up
+    assert sum(why.contributions.values()) == pytest.approx(1)
+    assert why.contributions["c"] > 0.9
+    assert why.expected["b"] == pytest.approx(2, abs=0.2)
+    assert MahalanobisDetector().explain_one({"a": 1.0}).warming_up
+
+
+def busy_events(count=1000):
+    rng = np.random.default_rng(0)
+    events = as_events(np.where(rng.random((count, 3)) < 0.05, np.nan, rng.normal(size=(count, 3))))
+    for i, x in enumerate(events):
+        x.update(a=x["a"] + 30 * (i > 600), ok=bool(i % 7), zone=str(rng.choice(["eu", "us"])), load=i % 10)
+        x.update(at=datetime.fromtimestamp(1.743e9 + 600 * i, UTC))
+    return events
+
+
+EVERYTHING = {
+    "categorical": ["zone"],
+    "context": ["load"],
+    "lags": 1,
+    "time": "at",
+    "season": ["1d"],
+    "timezone": "Europe/Berlin",
+    "smoothing": 0.5,
+    "direction": {"b": "up"},
+}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
+@pytest.mark.parametrize("options", [{}, EVERYTHING])
+def test_frames_equal_a_loop(frame, options):
+    events, detector = busy_events(), MahalanobisDetector(**options)
+    cuts = [(0, 7), (7, 30), (30, 400), (400, 401), (401, 1000)]
+    scores = [detector.process_many(frame(events[start:end])).distance_squared for start, end in cuts]
+    expected = one_by_one(MahalanobisDetector(**options), events)
+    assert expected[300:].any()
+    np.testing.assert_array_equal(np.concatenate(scores), expected)
+
+
+def test_every_spelling_of_a_time_gives_the_same_scores():
+    events, berlin = busy_events(), ZoneInfo("Europe/Berlin")
+    expected = one_by_one(MahalanobisDetector(**EVERYTHING), events)
+    for spell in (
+        datetime.isoformat,
+        lambda t: int(t.timestamp() * 1000),
+        lambda t: t.astimezone(berlin).replace(tzinfo=None),
+    ):
+        spelled = [{**x, "at": spell(x["at"])} for x in events]
+        np.testing.assert_array_equal(one_by_one(MahalanobisDetector(**EVERYTHING), spelled), expected)
+        verdicts = MahalanobisDetector(**EVERYTHING).process_many(pd.DataFrame(spelled))
+        np.testing.assert_array_equal(verdicts.distance_squared, expected)
+
+
+@pytest.mark.parametrize("options", [{}, TEXTBOOK, {"direction": "up"}])
+def test_score_many_equals_score_one(options):
+    detector, rows = MahalanobisDetector(**options), noise(3000, 5, seed=1) * 1.3 + 1e6
+    detector.learn_many(noise(500, 5) + 1e6)
+    rows[[5, 6, 7], [0, 1, 2]] = [np.nan, np.inf, 1e200]
+    expected = [detector.score_one(dict(enumerate(row))) for row in rows]
+    np.testing.assert_allclose(detector.score_many(rows), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("cut", [0, 20, 500, 630])
+@pytest.mark.parametrize("options", [{}, EVERYTHING])
+def test_a_saved_pickled_or_copied_detector_goes_on_alike(cut, options, tmp_path):
+    events = busy_events()
+    detector = taught(events[:cut], **options)
+    detector.save(tmp_path / "model")
+    twins = (
+        MahalanobisDetector.load(tmp_path / "model"),
+        pickle.loads(pickle.dumps(detector)),
+        copy.deepcopy(detector),
+    )
+    expected = one_by_one(detector, events[cut:])
+    for twin in twins:
+        np.testing.assert_array_equal(one_by_one(twin, events[cut:]), expected)
+
+
+def test_a_truncated_file_is_refused_by_name(six, tmp_path):
+    six.save(path := tmp_path / "pump.model")
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ValueError, match=r"pump\.model is truncated"):
+        MahalanobisDetector.load(path)
+
+
+def test_ids_timestamps_and_text_are_not_features():
+    events = [
+        {"row": i, "user_id": i * 7 % 5, "ts": 1.7e9 + i, "host": "x", **x}
+        for i, x in enumerate(as_events(noise(60, 2)))
+    ]
+    detector = taught(events)
+    assert detector.features_ == ["a", "b"]
+    assert set(detector.left_out_) == {"row", "user_id", "ts", "host"}
+
+
+def test_bad_input_is_named_and_loses_nothing(six):
+    before = pickle.dumps(six)
+    with pytest.raises(UserError, match="'b' is 'high', which is not a number"):
+        six.learn_one({"a": 1, "b": "high"})
+    with pytest.raises(UserError, match="'b' is 'high'"):
+        six.learn_many(pd.DataFrame({"a": [1, 2], "b": ["3", "high"]}))
+    with pytest.raises(UserError, match="X has 3 columns"):
+        six.learn_many(np.zeros((5, 3)))
+    with pytest.raises(UserError, match="2-D"):
+        six.score_many(np.zeros(5))
+    assert pickle.dumps(six) == before
+
+
+def test_a_misspelt_feature_is_an_error():
+    with pytest.raises(UserError, match=r"'memroy'.*'cpu', 'memory'.*Did you mean 'memory'"):
+        taught([{"cpu": 1.0, "memory": 2.0}] * 50, features=["cpu", "memroy"])
+
+
+@pytest.mark.parametrize(
+    "options", [{"alpha": 2}, {"cutoff": "chi"}, {"half_life": 0}, {"season": ["1d"]}, {"timezone": "Mars"}]
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(UserError, match=next(iter(options))):
+        MahalanobisDetector(**options)
+
+
+@pytest.mark.filterwarnings("ignore:.*(is unknown|has no column)")
+def test_rivers_own_checks(monkeypatch):
+    monkeypatch.setattr(datasets, "CreditCard", datasets.Shuttle)  # which needs no download
+    checks.check_estimator(MahalanobisDetector())
+
+
+def test_pipelines_and_filters():
+    for model in (
+        anomaly.ThresholdFilter(MahalanobisDetector(), threshold=30),
+        anomaly.QuantileFilter(MahalanobisDetector(), q=0.99),
+    ):
+        pipeline = compose.Select("a", "b") | preprocessing.StandardScaler() | model
+        one_by_one(pipeline, as_events(noise(500, 3)))
+        assert model.classify(pipeline.score_one({"a": 9, "b": 0, "c": 0}))
+        assert not model.classify(pipeline.score_one({"a": 0, "b": 0, "c": 9}))
+
+
+def test_the_docstring_example():
+    assert doctest.testmod(module) == (0, 3)

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+
+from tests.model.streams import bank, firing, flagged_share, noise, run, story
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_a_recurring_burst_is_flagged_each_time(width):
+    rows, bursts = noise(1400, width), np.r_[1000:1020, 1220:1240]
+    rows[bursts, 0] += 50
+    verdicts = run(rows)
+    assert verdicts.anomaly[bursts].all()
+    assert story(verdicts) == ["firing", "recovered"] * 2
+    assert verdicts.notices[1].anomalies == 20
+
+
+@pytest.mark.parametrize("width", [1, 8])
+@pytest.mark.parametrize("shift", [5, 20, 1e6])
+@pytest.mark.parametrize("options", [{}, {"half_life": None}, {"smoothing": 0.3}, {"lags": 1}])
+def test_a_lasting_change_is_one_incident_and_then_the_new_normal(width, shift, options):
+    rows = noise(5001, width)
+    rows[3000:, 0] += shift
+    rows[-1, 0] = shift + (12 if "smoothing" in options else 8)
+    verdicts = run(rows, **options)
+    *opened, closed = (notice for notice in verdicts.notices if notice.row < 5000)
+    assert {notice.reason for notice in opened} == {None}
+    assert len(opened) == 1 or "smoothing" in options  # there the average keeps getting worse
+    assert closed.reason == "new_normal"
+    assert closed.row <= 3300
+    assert verdicts.anomaly[-1]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_shift_near_the_cutoff_never_reads_as_a_recovery(seed):
+    rows = noise(5000, seed=seed)
+    rows[3000:] += 2.5
+    assert "recovered" not in story(run(rows))
+
+
+@pytest.mark.parametrize("change", ["noise", "correlation", "constant", "flag"])
+def test_other_lasting_changes_are_accepted(change):
+    a, b = noise(2, 5000)
+    later = np.arange(5000) >= 3000
+    second = {
+        "noise": b * np.where(later, 30, 1),
+        "correlation": np.where(later, b, a + 0.05 * b),
+        "constant": np.where(later, 6, 5),
+        "flag": later,
+    }[change]
+    verdicts = run(np.c_[a, second])
+    assert [reason for reason in story(verdicts) if reason != "firing"] == ["new_normal"]
+    assert verdicts.anomaly[3300:].mean() < 0.005
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_scattered_outliers_from_the_start_are_unmasked(seed):
+    rows, planted = noise(10_000, 8, seed=seed), np.random.default_rng(seed).random(10_000) < 0.05
+    rows[planted, 3] += 15
+    anomaly, planted = run(rows).anomaly[5000:], planted[5000:]
+    assert anomaly[planted].mean() >= 0.95
+    assert anomaly[~planted].mean() <= 0.002
+
+
+@pytest.mark.parametrize("start", [0, 1, 3, 20, 49, 60, 300, 3000])
+@pytest.mark.parametrize("length", [1, 20, 100])
+@pytest.mark.parametrize("size", [50, 1e6, 1e90])
+def test_no_burst_blinds_or_poisons(start, length, size):
+    rows = noise(start + length + 700, 4, seed=start)
+    rows[start : start + length, 1] += size
+    rows[-1] = [0, 9, 0, 0]
+    verdicts = run(rows)
+    assert verdicts.anomaly[-1]
+    assert verdicts.anomaly[-500:].mean() < 0.01
+
+
+def test_going_back_soon_after_a_change_was_accepted_is_no_anomaly():
+    rows = noise(3000, 4)
+    rows[2000:2150, 0] += 30
+    verdicts = run(rows)
+    assert story(verdicts) == ["firing", "new_normal"]
+    assert verdicts.anomaly[2150:].sum() <= 3
+
+
+def test_a_feature_that_calms_down_is_watched_closely_again():
+    rows = noise(8000, 2)
+    rows[:3000, 0] *= 1000
+    rows[-1] = [8, 0]
+    assert run(rows).anomaly[-1]
+
+
+def test_common_blips_of_a_resting_feature_are_learned_and_rare_outages_are_not():
+    rng = np.random.default_rng(0)
+    errors = np.where(rng.random(30_000) < 0.03, rng.integers(1, 6, 30_000), 0)
+    errors[5000::2000] = 500
+    verdicts = run(np.c_[noise(30_000), errors])
+    assert verdicts.anomaly[5000::2000].all()
+    assert flagged_share(verdicts) < 0.004
+
+
+def test_robust_estimates_are_unbiased_on_gaussian_data():
+    model = bank(3, half_life=None)
+    model.process(rows := noise(100_000, 3) @ [[2, 1, 0], [0, 1, 0], [0, 1, 3]])
+    np.testing.assert_allclose(model.learned(0).covariance, np.cov(rows.T), rtol=0.02, atol=0.02)
+
+
+def test_alpha_and_muting_do_not_change_what_is_learned():
+    rows, states = np.random.default_rng(0).standard_t(3, (5000, 3)), []
+    for options in ({}, {"alpha": 0.05}, {"cutoff": 500.0}, {"direction": "up"}):
+        model = bank(3, **options)
+        model.process(rows)
+        states.append(model.learned(0).covariance)
+    np.testing.assert_array_equal(states[1:], states[:1] * 3)
+
+
+def test_smoothing_finds_a_small_shift():
+    found = 0
+    for seed in range(20):
+        rows = noise(1030, 8, seed=seed)
+        rows[1000:, 2] += 1.5
+        found += run(rows, smoothing=0.2).anomaly[1000:].any()
+    assert found >= 18
+
+
+def test_smoothing_still_gives_the_expected_value_of_the_event_itself():
+    top = firing(run(np.r_[100 + noise(1000), 150], smoothing=0.2))[-1].top[0]
+    assert top.expected == pytest.approx(100, abs=0.2)
