@@ -1,4 +1,4 @@
-"""The contenders of `benchmarks.daemon`. Each runs in a process of its own, which prints its CPU time an event.
+"""The contenders of `benchmarks.daemon`. Each runs in its own process, and prints its CPU time an event.
 
 The peers keep one HalfSpaceTrees for all entities, which costs them less than one for each.
 """

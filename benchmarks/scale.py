@@ -54,8 +54,8 @@ def long_run(broker, events, entities=1_000_000):
         for first in range(0, step * STAGES, step):
             feed(deployment, first, step, entities)
             resident.append(megabytes(worker, "VmRSS"))
-            read = rd.TopicPartition(deployment.topic, 0, first)  # deleted, to spare the disk
-            broker.admin.delete_records([read]).popitem()[1].result()
+            read = rd.TopicPartition(deployment.topic, 0, first + step)  # deleted, to spare the disk
+            broker.admin.delete_records([read]).popitem()[1].result(60)
         assert worker.metric("entities") == entities
         show_target("a million entities: peak memory", megabytes(worker, "VmHWM"), "MB", at_most=2000)
         show_target("bytes an entity", worker.metric("model_bytes") / entities, "B", at_most=1500)

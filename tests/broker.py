@@ -153,7 +153,12 @@ class Broker:
 
     def produce(self, topic, messages, config=None):
         """Each message is a value, or a dict of `value`, `key`, `partition`, `headers` and `timestamp`."""
-        safe = {"enable.idempotence": True, "message.max.bytes": 1 << 24, "queue.buffering.max.messages": 0}
+        safe = {
+            "max.in.flight": 1,
+            "retries": 0,
+            "message.max.bytes": 1 << 24,
+            "queue.buffering.max.messages": 0,
+        }
         producer, errors = rd.Producer({**self.client, **safe, **(config or {})}), []
         producer.list_topics(topic, timeout=30)
         for message in messages:

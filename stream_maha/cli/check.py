@@ -60,14 +60,15 @@ def _try_sample(config: "Config") -> Iterator["Finding"]:
     from stream_maha.service.daemon import open_decoder
 
     kafka, settings = config.for_daemon()
-    decoder, partitions, messages, rejects = open_decoder(config), {}, 0, []
+    decoder, partitions, messages, rejects, errors = open_decoder(config), {}, 0, [], []
     for number, records in newest_records(kafka, _SAMPLE):
         if number not in partitions:
             partitions[number] = Partition(settings, kafka.topic, number, decoder)
         outcome = partitions[number].process(records)
-        yield from (Finding("error", error) for error in outcome.errors)
+        errors += outcome.errors
         messages += len(records.offsets)
         rejects += outcome.rejects
+    yield from (Finding("error", error) for error in dict.fromkeys(errors))
     text = f"{messages - len(rejects):,} of the newest {messages:,} messages are readable"
     if rejects:
         hopeless = len(rejects) > kafka.max_rejected_share * messages

@@ -60,7 +60,8 @@ def _stored(path: Path | None) -> Iterator[tuple[str, bytes | bytearray]]:
     with Cluster(kafka) as cluster:
         partitions = cluster.require(kafka.topic).partitions
     store = open_store(kafka, config.state)
-    store.refresh()
+    if not config.state.directory:  # which it would create
+        store.refresh()
     for number in range(partitions):
         if data := next(store.load(number), None):
             yield f"The snapshot of partition {number}", data
@@ -79,6 +80,8 @@ def _describe(name: str, data: bytes | bytearray, entity: str | None, limit: int
 
 
 def _partition(partition: "Partition", entity: str | None, limit: int) -> Iterator[str]:
+    from stream_maha.service.logs import describe
+
     names = partition.entity_names.texts() or ["all events"] * partition.entities
     if entity is not None and entity not in names:
         return
@@ -88,6 +91,10 @@ def _partition(partition: "Partition", entity: str | None, limit: int) -> Iterat
         f"{partition.entities:,} models, {partition.warming_up():,} warming up, "
         f"{len(incidents):,} open incidents"
     )
+    shown = [incident for incident in incidents if entity in (None, incident.alert.entity)]
+    for incident in shown[: limit if entity is None else 1]:
+        since = f"{incident.opened:%Y-%m-%d %H:%M:%S} UTC" if incident.opened else "an unknown time"
+        yield f"  incident since {since}: {describe(incident.alert)}"
     for slot in range(min(limit, len(names))) if entity is None else [names.index(entity)]:
         yield from (f"  {line}" for line in _model(partition.bank, slot, names[slot]))
 
@@ -98,6 +105,8 @@ def _model(bank: "Bank", slot: int, title: str) -> Iterator[str]:
     learned, features = bank.learned(slot), [str(name) for name in bank.options.judged]
     state = "warming up" if learned.warming_up else f"cutoff {learned.cutoff:.4g}"
     yield f"{title}: {learned.events:,} events, {state}"
+    if bank.options.season:
+        yield "  (as differences from the seasonal profile)"
     deviations = np.sqrt(np.diag(learned.covariance))
     width = max(map(len, [*features, "feature"]))
     yield f"  {'feature':<{width}} {'mean':>12} {'deviation':>12}"

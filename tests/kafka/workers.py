@@ -77,9 +77,9 @@ def invoke(command, *arguments):
 class Deployment:
     """A topic, a group and a config, all with names of their own."""
 
-    def __init__(self, broker, folder, partitions=1, topic_config=None, **sections):
+    def __init__(self, broker, folder, partitions=1, topic_config=None, topic=None, **sections):
         self.broker, self.folder, self.workers = broker, folder, []
-        self.topic = broker.topic(partitions=partitions, config=topic_config)
+        self.topic = broker.topic(topic, partitions, topic_config)
         self.group, self.alerts_topic = f"{self.topic}-group", f"{self.topic}-alerts"
         self.path = folder / f"{self.topic}.yaml"
         self.sections = {

@@ -1,4 +1,4 @@
-"""Every place where we reach inside kafka-python. tests/kafka/test_workarounds.py shows each is needed."""
+"""Every place where we reach inside kafka-python. tests/kafka/test_workarounds.py shows its faults."""
 
 import ssl
 from typing import Any
@@ -159,7 +159,7 @@ class Producer(KafkaProducer):  # type: ignore[misc]
 
     def __init__(self, **config: Any) -> None:
         super().__init__(**config)
-        self._sender._can_split = lambda *_: False  # `flush()` waits in vain for a batch that was split
+        self._sender._can_split = lambda *_: False  # `flush()` fails on a batch that was split
 
     def commit_with_offsets(self, offsets: Any, member: Any) -> None:
         """End the transaction. The caller has confirmed every send, which the library does not check."""

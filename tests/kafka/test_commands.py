@@ -1,0 +1,119 @@
+"""`stream-maha check` and `stream-maha inspect`. test_security.py has `check` without rights."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from stream_maha import MahalanobisDetector
+from stream_maha.connectors.kafka.cluster import Cluster
+from stream_maha.connectors.kafka.settings import KafkaSettings
+from stream_maha.errors import UserError
+from tests.kafka.workers import events, invoke
+
+
+def check(deployment):
+    return invoke("check", "--config", deployment.path)
+
+
+def test_check_of_a_sound_setup_changes_nothing(deploy, broker):
+    deployment = deploy(kafka={"exactly_once": True})
+    assert "the topic is empty" in check(deployment)[1]
+    deployment.produce(events(300, hosts=["a", "b", "c"]))
+    status, report = check(deployment)
+    assert status == 0 and {line.split()[0] for line in report.splitlines()} == {"ok"}
+    assert "300 of the newest 300 messages" in report and "the 3 models in this sample" in report
+    assert report.count("will be created") == 2
+    assert not broker.partitions(deployment.alerts_topic) and not deployment.committed()
+
+
+def test_check_names_each_fault(deploy, broker):
+    state = broker.topic(config={"max.message.bytes": "5000"})
+    deployment = deploy(partitions=2, state={"topic": state}, events={"features": ["a", "b", "pressure"]})
+    for number in range(2):
+        deployment.produce([*events(100), b"\x1b[2J{bad"], partition=number)
+    status, report = check(deployment)
+    assert status == 1 and "\x1b" not in report
+    for pattern in (
+        r"warning .*cleanup.policy=delete.*\n +kafka-configs.sh .*cleanup.policy=compact",
+        r"error .*max.message.bytes=5000",
+        r"error .*'pressure'",
+        r"warning 200 of the newest 202 .*invalid_json",
+        r"warning entities such as 'web-1' are spread",
+    ):
+        assert re.search(pattern, report), report
+    assert report.count("'pressure'") == 1
+
+
+def test_check_fails_on_an_unreadable_topic_and_an_unusable_directory(deploy):
+    deployment = deploy()
+    deployment.configure(state={"directory": str(deployment.path / "state")})
+    deployment.produce([b"1,2,3"] * 10)
+    status, report = check(deployment)
+    assert status == 1 and "error   0 of the newest 10" in report and "error   state.directory" in report
+
+
+@pytest.mark.parametrize(
+    ("client", "message"),
+    [
+        ({"enable.auto.commit": True}, "would weaken"),
+        ({"acks": 1}, "would weaken"),
+        ({"sasl_plain_password": "secret"}, "belongs in kafka.tls, kafka.sasl"),
+        ({"fetch_max_byte": 1}, "Did you mean 'fetch_max_bytes'"),
+        ({"request_timeout_ms": "secret"}, "must be of type int"),
+    ],
+)
+def test_client_settings_are_checked_before_connecting(broker, client, message):
+    with pytest.raises(UserError, match=message) as refusal:
+        Cluster(KafkaSettings(bootstrap_servers=broker.address, topic="events", client=client))
+    assert "secret" not in str(refusal.value)
+
+
+def table(report):
+    """Each feature's mean and deviation."""
+    return np.array(re.findall(r"^ +[abc] +(\S+) +(\S+)$", report, re.MULTILINE), float)
+
+
+def test_inspect_a_saved_detector(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(500, 3)) @ [[1, -2, 0], [0, 1, 0], [0, 0, 5]] + [10, 20, 30]
+    detector = MahalanobisDetector(features=["a", "b", "c"], half_life=None, robust=False)
+    detector.save(path := tmp_path / "model")
+    assert "has not learned anything" in invoke("inspect", path)[1]
+    detector.learn_many(rows)
+    detector.save(path)
+    status, report = invoke("inspect", path)
+    assert status == 0 and "500 events, cutoff" in report
+    np.testing.assert_allclose(table(report).T, [rows.mean(0), rows.std(0, ddof=1)], rtol=1e-5)
+    assert re.findall(r"(.+): correlation (.+)", report) == [
+        ("  a and b", f"{np.corrcoef(rows.T)[0, 1]:+.3f}")
+    ]
+
+
+@pytest.mark.parametrize("in_directory", [False, True])
+def test_inspect_a_daemons_state(deploy, tmp_path, in_directory):
+    state = {"directory": str(tmp_path / "state")} if in_directory else {}
+    deployment = deploy(state=state, detector={"half_life": None, "robust": False})
+    place = [*state.values()] or ["--config", deployment.path]
+    assert invoke("inspect", "--config", deployment.path)[0] == 1
+    assert not (tmp_path / "state").exists()
+    deployment.produce(values := events(400, hosts=["web-1", "a\nb\x1b"], spikes=[399]))
+    deployment.run_to(400)
+    report = invoke("inspect", *place)[1]
+    assert "at offset 400: 2 models, 0 warming up, 1 open incidents" in report
+    assert "a\\nb\\x1b: 200 events" in report and "incident since" in report
+    rows = [[json.loads(value)[name] for name in "abc"] for value in values[::2]]
+    means = table(invoke("inspect", *place, "--entity", "web-1")[1])[:, 0]
+    np.testing.assert_allclose(means, np.mean(rows, axis=0), rtol=1e-5)
+    assert "no model of the entity 'web-9'" in invoke("inspect", *place, "--entity", "web-9")[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "Cannot read"), (b"a,b\n1,2\n", "not a stream_maha"), (b"STRM", "truncated")],
+)
+def test_inspect_names_a_file_it_cannot_use(tmp_path, content, message):
+    if content:
+        (tmp_path / "odd").write_bytes(content)
+    status, report = invoke("inspect", tmp_path / "odd")
+    assert status == 1 and message in report and "odd" in report

@@ -1,0 +1,90 @@
+"""One stream through every route: a real broker, `replay`, `process_many` and a `learn_one` loop."""
+
+import json
+from contextlib import closing
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+from river.datasets import Shuttle
+
+from stream_maha import MahalanobisDetector
+from tests.kafka.workers import positions, step_until, stream_maha
+
+FEATURES = [f"f{i}" for i in range(1, 10)]
+COLUMNS = ["distance_squared", "cutoff", "p_value", "anomaly"]
+
+
+def random_batches(count, rng):
+    """Slices of one row, a few and thousands."""
+    ends = np.exp(rng.uniform(0, 8, count)).astype(int).cumsum()
+    return [slice(*bounds) for bounds in pairwise([0, *ends[ends < count].tolist(), count])]
+
+
+def scores_of(verdicts):
+    return np.column_stack([getattr(verdicts, column) for column in COLUMNS])
+
+
+def through_kafka(deployment, events, rng):
+    """Three workers in turn: the first shuts down, and the second dies with a commit but no snapshot."""
+    batches, scores = random_batches(len(events), rng), []
+    for life in np.array_split(batches, 3):
+        with closing(deployment.stepper()) as daemon:
+            daemon.observers.append(lambda _, outcome: scores.append(scores_of(outcome.verdicts)))
+            for rows in life:
+                deployment.produce(json.dumps(event) for event in events[rows])
+                step_until(daemon, lambda end=rows.stop: positions(daemon) == [end])
+            if life[0].start:
+                step_until(daemon, lambda end=rows.stop: deployment.committed() == {0: end})
+            else:
+                daemon.stop()
+                daemon.run()
+    return np.vstack(scores)
+
+
+def through_process_many(options, rows, path, rng):
+    detector, scores = MahalanobisDetector(FEATURES, **options), []
+    for batch in random_batches(len(rows), rng):
+        scores.append(scores_of(detector.process_many(rows[batch])))
+        detector.save(path)
+        detector = MahalanobisDetector.load(path)
+    return np.vstack(scores)
+
+
+def one_at_a_time(options, rows):
+    detector = MahalanobisDetector(FEATURES, **options)
+    for row in rows.tolist():
+        event = dict(zip(FEATURES, row, strict=True))
+        yield detector.score_one(event)
+        detector.learn_one(event)
+
+
+@pytest.mark.parametrize(
+    ("topic", "count", "hosts", "options"),
+    [("replay", 49_097, 1, {}), (None, 12_000, 3, {"lags": 1, "smoothing": 0.3, "half_life": 500})],
+    ids=["defaults", "entities with memory"],
+)
+def test_every_route_agrees_on_shuttle(deploy, tmp_path, topic, count, hosts, options):
+    rng = np.random.default_rng(hosts)
+    events = [
+        x | {"ts": 1_700_000_000 + i, "host": f"h{i % hosts}"}
+        for i, (x, _) in enumerate(Shuttle().take(count))
+    ]
+    roles = {"features": FEATURES, "entity": "host" if hosts > 1 else None}
+    deployment = deploy(topic=topic, events=roles, detector=options)
+    scores, alerts = through_kafka(deployment, events, rng), deployment.alerts()
+    assert len(scores) == count and len(alerts) > 50
+
+    (frame := pl.DataFrame(events)).write_csv(file := tmp_path / "shuttle.csv")
+    replay = stream_maha("replay", file, "--config", deployment.path, "--scores", tmp_path / "scores.csv")
+    assert replay.returncode == 0, replay.stderr
+    np.testing.assert_array_equal(pl.read_csv(tmp_path / "scores.csv")[COLUMNS].to_numpy(), scores)
+    # Ids are made from the topic's name, and a file's is "replay".
+    blank = {} if topic else dict.fromkeys(["topic", "id", "incident_id"])
+    assert [json.loads(line) | blank for line in replay.stdout.splitlines()] == [a | blank for a in alerts]
+
+    for host in range(hosts):
+        rows, expected = frame[FEATURES].to_numpy()[host::hosts], scores[host::hosts]
+        np.testing.assert_array_equal(through_process_many(options, rows, tmp_path / "model", rng), expected)
+        np.testing.assert_array_equal(list(one_at_a_time(options, rows)), expected[:, 0])
