@@ -93,8 +93,7 @@ def _partition(partition: "Partition", entity: str | None, limit: int) -> Iterat
     )
     shown = [incident for incident in incidents if entity in (None, incident.alert.entity)]
     for incident in shown[: limit if entity is None else 1]:
-        since = f"{incident.opened:%Y-%m-%d %H:%M:%S} UTC" if incident.opened else "an unknown time"
-        yield f"  incident since {since}: {describe(incident.alert)}"
+        yield f"  offset {incident.alert.offset}: {describe(incident.alert)}"
     for slot in range(min(limit, len(names))) if entity is None else [names.index(entity)]:
         yield from (f"  {line}" for line in _model(partition.bank, slot, names[slot]))
 

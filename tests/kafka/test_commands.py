@@ -101,7 +101,7 @@ def test_inspect_a_daemons_state(deploy, tmp_path, in_directory):
     deployment.run_to(400)
     report = invoke("inspect", *place)[1]
     assert "at offset 400: 2 models, 0 warming up, 1 open incidents" in report
-    assert "a\\nb\\x1b: 200 events" in report and "incident since" in report
+    assert "a\\nb\\x1b: 200 events" in report and "offset 399: firing" in report
     rows = [[json.loads(value)[name] for name in "abc"] for value in values[::2]]
     means = table(invoke("inspect", *place, "--entity", "web-1")[1])[:, 0]
     np.testing.assert_allclose(means, np.mean(rows, axis=0), rtol=1e-5)

@@ -1,21 +1,20 @@
 """kafka-python's faults, each beside our way round it. Once a fault is gone, its workaround can go."""
 
-import signal
 import threading
-import time
 from contextlib import closing, contextmanager
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.record.memory_records import MemoryRecords
+from kafka.structs import ConsumerGroupMetadata
 
 from stream_maha.connectors.kafka import workarounds
 from stream_maha.connectors.kafka.clients import BrokerError, new_admin, new_producer
 from stream_maha.connectors.kafka.member import Member
 from stream_maha.connectors.kafka.sender import Sender
 from stream_maha.connectors.kafka.settings import KafkaSettings
-from tests.broker import free_port, wait_for
+from tests.broker import Broker, free_port, wait_for
 from tests.kafka.test_framing import batch
 
 
@@ -83,13 +82,13 @@ def test_a_join_between_two_polls_is_thrown_away(settings, member):
 
 
 def test_a_flush_fails_on_a_split_batch(broker, settings):
-    stock = KafkaProducer(bootstrap_servers=broker.address, batch_size=100_000, linger_ms=5000)
+    stock = KafkaProducer(bootstrap_servers=broker.address, batch_size=100_000, linger_ms=300)
     sent = [stock.send(settings.topic, bytes(4000)) for _ in range(4)]
     with pytest.raises(errors.KafkaError, match=r"Future not done|Timeout waiting"):
         stock.flush(1)
     assert all(future.get(30) for future in sent)
     workarounds.Producer.discard(stock)
-    with closing(Sender(settings.model_copy(update={"client": {"linger_ms": 5000}}))) as sender:
+    with closing(Sender(settings.model_copy(update={"client": {"linger_ms": 300}}))) as sender:
         for _ in range(4):
             sender.send(settings.topic, None, bytes(4000))
         with pytest.raises(BrokerError, match="MessageSizeTooLarge"):
@@ -117,20 +116,22 @@ def test_a_fenced_transactions_offsets_leak_into_the_next(settings, member):
     assert member.commits([0])[0].offset == 7
 
 
-def test_transactions_wait_for_ever_and_a_pending_send_blocks_closing(broker, settings, member):
-    with transaction(settings, request_timeout_ms=1000) as producer:
-        broker.process.send_signal(signal.SIGSTOP)
-        try:
+def test_without_a_broker_a_producer_can_neither_commit_nor_close():
+    with Broker() as broker:
+        settings = KafkaSettings(bootstrap_servers=broker.address, topic=broker.topic())
+        member = ConsumerGroupMetadata("group", 1, "member")
+        with transaction(settings, request_timeout_ms=1000) as producer:
+            broker.process.kill()
+            broker.process.wait()
             producer.send(settings.topic, b"pending")
             with pytest.raises(errors.KafkaTimeoutError):
                 producer.close(0.1)
-            arguments = at(settings, 7), member.identity()
-            stock = threading.Thread(target=producer.send_offsets_to_transaction, args=arguments, daemon=True)
+            stock = threading.Thread(
+                target=producer.send_offsets_to_transaction, args=(at(settings, 7), member), daemon=True
+            )
             stock.start()
             with pytest.raises(errors.KafkaTimeoutError, match="did not answer"):
-                producer.commit_with_offsets(*arguments)
-            time.sleep(0.2)
+                producer.commit_with_offsets(at(settings, 7), member)
+            stock.join(0.5)
             assert stock.is_alive()
-        finally:
-            broker.process.send_signal(signal.SIGCONT)
     wait_for(lambda: not producer._sender.is_alive(), "the discarded producer's thread to end")
