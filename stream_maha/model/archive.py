@@ -4,12 +4,12 @@ Little-endian: 8 bytes of magic, a u32 version, a u32 header length, a JSON head
 the header's order, and a u32 CRC-32 of all that came before.
 """
 
+import io
 import json
-import math
 import struct
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,11 @@ _PREFIX = struct.Struct("<8sII")
 _CHECKSUM = struct.Struct("<I")
 
 Arrays = Mapping[str, NDArray[Any]]
+
+
+class Archive(NamedTuple):
+    meta: dict[str, Any]
+    arrays: Arrays
 
 
 class ArchiveError(UserError):
@@ -40,23 +45,36 @@ def pack(meta: Mapping[str, Any], arrays: Arrays) -> list[memoryview]:
     return [*pieces, memoryview(_CHECKSUM.pack(checksum))]
 
 
-def unpack(data: bytes | bytearray | memoryview, name: str) -> tuple[dict[str, Any], Arrays]:
-    """The metadata, and arrays that are views of `data`. `name` says what is being read, for errors."""
-    view = memoryview(data)
-    if view[: len(_MAGIC)] != _MAGIC[: len(view)]:
+def unpack(data: bytes | bytearray | memoryview | Archive, name: str) -> Archive:
+    """`name` says what is being read, for errors."""
+    return data if isinstance(data, Archive) else read(io.BytesIO(data), name)
+
+
+def read(file: io.BufferedIOBase, name: str) -> Archive:
+    """Each array gets memory of its own, so that a bank can keep it and nothing is held twice."""
+    head = file.read(_PREFIX.size)
+    if not _MAGIC.startswith(head[: len(_MAGIC)]):
         raise ArchiveError(f"{name} is not a stream_maha model or snapshot. Check the path.")
-    body, checksum = view[: -_CHECKSUM.size], view[-_CHECKSUM.size :]
-    if len(body) < _PREFIX.size or checksum != _CHECKSUM.pack(zlib.crc32(body)):
-        raise ArchiveError(f"{name} is truncated or corrupt: its checksum is wrong. Use another copy.")
-    _, version, header_size = _PREFIX.unpack_from(body)
+    corrupt = ArchiveError(f"{name} is truncated or corrupt: its checksum is wrong. Use another copy.")
+    if len(head) < _PREFIX.size:
+        raise corrupt
+    _, version, header_size = _PREFIX.unpack(head)
     if version > VERSION:
         raise ArchiveError(
             f"{name} has format {version} and this release reads {VERSION}. Upgrade stream-maha."
         )
-    position = _PREFIX.size + header_size
-    header = json.loads(bytes(body[_PREFIX.size : position]))
-    arrays = {}
-    for array_name, dtype, shape in header["arrays"]:
-        arrays[array_name] = np.frombuffer(body, dtype, math.prod(shape), position).reshape(shape)
-        position += arrays[array_name].nbytes
-    return header["meta"], arrays
+    head += file.read(header_size)
+    try:
+        header = json.loads(head[_PREFIX.size :])
+        arrays = {key: np.empty(shape, dtype) for key, dtype, shape in header["arrays"]}
+        views = [array.reshape(-1).view(np.uint8).data for array in arrays.values()]
+    except Exception:  # the checksum is still to come, so the header may hold anything
+        raise corrupt from None
+    checksum = zlib.crc32(head)
+    for view in views:
+        if file.readinto(view) < len(view):
+            raise corrupt
+        checksum = zlib.crc32(view, checksum)
+    if file.read(_CHECKSUM.size + 1) != _CHECKSUM.pack(checksum):
+        raise corrupt
+    return Archive(header["meta"], arrays)

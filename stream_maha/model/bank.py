@@ -186,13 +186,17 @@ class Bank:
         return meta, {"models": self.state[: self.size]}
 
     def restore(self, meta: dict[str, Any], arrays: Arrays) -> None:
-        """Take a copy of exported state. The caller has checked that `Options.shape()` is the same."""
+        """Go on from exported state. The caller has checked that `Options.shape()` is the same."""
         models, essential = arrays["models"], self.plan.sections["smoothed"]
         if models.shape[1] not in (essential, essential + self.options.columns):
             raise ArchiveError("The saved models do not fit their own settings. Use another copy.")
-        shared = min(models.shape[1], self.plan.stride)  # smoothing may have been turned on or off
-        self.size, self.state = len(models), np.zeros((max(len(models), 1), self.plan.stride))
-        self.state[: self.size, :shared] = models[:, :shared]
+        self.size, shape = len(models), (max(len(models), 1), self.plan.stride)
+        if models.shape == shape and models.flags.owndata and models.flags.carray:
+            self.state = models  # a copy of a million models would double the memory
+        else:
+            shared = min(models.shape[1], self.plan.stride)  # smoothing may have been turned on or off
+            self.state = np.zeros(shape)
+            self.state[: self.size, :shared] = models[:, :shared]
         self.level_names, self.plan.record["unusable"] = dict(meta["levels"]), meta["unusable"]
 
     def forget_unused_names(self) -> None:

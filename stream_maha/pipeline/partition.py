@@ -24,7 +24,7 @@ from stream_maha.pipeline.incidents import Incident, Incidents
 from stream_maha.pipeline.settings import Settings
 
 _SPREAD_SAMPLE = 256
-_Buffer = bytes | bytearray | memoryview
+_Buffer = bytes | bytearray | memoryview | archive.Archive
 
 
 class SettingsChanged(UserError):
