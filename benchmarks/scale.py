@@ -55,7 +55,8 @@ def long_run(broker, events, entities=1_000_000):
             feed(deployment, first, step, entities)
             resident.append(megabytes(worker, "VmRSS"))
             read = rd.TopicPartition(deployment.topic, 0, first + step)  # deleted, to spare the disk
-            broker.admin.delete_records([read]).popitem()[1].result(60)
+            [deleted] = broker.admin.delete_records([read]).values()
+            deleted.result(60)
         assert worker.metric("entities") == entities
         show_target("a million entities: peak memory", megabytes(worker, "VmHWM"), "MB", at_most=2000)
         show_target("bytes an entity", worker.metric("model_bytes") / entities, "B", at_most=1500)

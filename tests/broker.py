@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import confluent_kafka as rd
@@ -70,27 +71,34 @@ def wait_for(condition, what, timeout=60, pause=0.05):
 
 
 class Broker:
-    """One node. `listeners` maps further listeners' protocols to their ports."""
+    """One node. `listeners` maps further listeners' protocols to their ports.
 
-    def __init__(self, port=None, properties=None, listeners=None, quick_start=True):
+    Given a `first` node, it joins that one's cluster.
+    """
+
+    def __init__(self, port=None, properties=None, listeners=None, quick_start=True, first=None):
         self._flags = JAVA_FLAGS + ["-XX:TieredStopAtLevel=1"] * quick_start  # slower under long load
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.client = {"bootstrap.servers": self.address, "log_level": 2}
         self.folder = Path(tempfile.mkdtemp(prefix="kafka-"))
         self.process = None
-        controller = free_port()
-        ports = {"PLAINTEXT": self.port, "CONTROLLER": controller, **(listeners or {})}
+        self._first, self.controller = first, first.controller if first else free_port()
+        ports = {"PLAINTEXT": self.port, "CONTROLLER": self.controller, **(listeners or {})}
         settings = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
+            "process.roles": "broker" if first else "broker,controller",
+            "node.id": self.port,
             "log.dirs": self.folder / "data",
-            "listeners": ",".join(f"{name}://127.0.0.1:{number}" for name, number in ports.items()),
+            "listeners": ",".join(
+                f"{name}://127.0.0.1:{number}"
+                for name, number in ports.items()
+                if not (first and name == "CONTROLLER")
+            ),
             "listener.security.protocol.map": ",".join(
                 f"{name}:{name.replace('CONTROLLER', 'PLAINTEXT')}" for name in ports
             ),
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller}",
+            "controller.quorum.bootstrap.servers": f"127.0.0.1:{self.controller}",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,
@@ -109,7 +117,8 @@ class Broker:
 
     def __enter__(self):
         try:
-            storage = ["format", "--standalone", "-t", "c3RyZWFtLW1haGEtdGVzdA", "-c", "server.properties"]
+            storage = ["format", "-t", "c3RyZWFtLW1haGEtdGVzdA", "-c", "server.properties"]
+            storage += [] if self._first else ["--standalone"]
             if self._java("kafka.tools.StorageTool", *storage).wait():
                 raise RuntimeError(self._log()[-3000:])
             self.start()
@@ -193,6 +202,17 @@ class Broker:
 
     def _log(self):
         return (self.folder / "log").read_text(errors="replace")
+
+
+@contextmanager
+def cluster(size):
+    """Nodes that each hold a copy of every partition. The first is also the controller."""
+    copies = ("default", "offsets.topic", "transaction.state.log")
+    properties = {f"{kind}.replication.factor": size for kind in copies} | {"broker.session.timeout.ms": 3000}
+    with ExitStack() as stack:
+        first = stack.enter_context(Broker(properties=properties))
+        others = [stack.enter_context(Broker(properties=properties, first=first)) for _ in range(size - 1)]
+        yield [first, *others]
 
 
 def main():

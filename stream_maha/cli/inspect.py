@@ -1,6 +1,8 @@
 """`stream-maha inspect`."""
 
 from collections.abc import Iterable, Iterator
+from io import BufferedReader
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,8 +32,8 @@ def inspect(
     if bool(path) == bool(config):
         raise UserError("Give either the path of a saved model, or --config to read a daemon's state.")
     found = False
-    for name, data in _files(path) if path else _stored(config):
-        for line in _describe(name, data, entity, limit):
+    for name, file in _files(path) if path else _stored(config):
+        for line in _describe(name, file, entity, limit):
             found = True
             typer.echo(printable(line))
     if not found:
@@ -39,18 +41,19 @@ def inspect(
         raise UserError(f"There is no {wanted} in {path or 'the state of this group and topic'}.")
 
 
-def _files(path: Path) -> Iterator[tuple[str, bytes]]:
+def _files(path: Path) -> Iterator[tuple[str, BufferedReader]]:
     from stream_maha.service.snapshot_stores import snapshots_in
 
     try:
         folders = [path, *sorted(path.iterdir())] if path.is_dir() else []
         for file in [new for folder in folders for new in snapshots_in(folder)[:1]] if folders else [path]:
-            yield str(file), file.read_bytes()
+            with file.open("rb") as opened:
+                yield str(file), opened
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
 
 
-def _stored(path: Path | None) -> Iterator[tuple[str, bytes | bytearray]]:
+def _stored(path: Path | None) -> Iterator[tuple[str, BufferedReader]]:
     from stream_maha.connectors.kafka.cluster import Cluster
     from stream_maha.service.config import load_config
     from stream_maha.service.snapshot_stores import open_store
@@ -63,15 +66,15 @@ def _stored(path: Path | None) -> Iterator[tuple[str, bytes | bytearray]]:
     if not config.state.directory:  # which it would create
         store.refresh()
     for number in range(partitions):
-        if data := next(store.load(number), None):
-            yield f"The snapshot of partition {number}", data
+        for file in islice(store.load(number), 1):
+            yield f"The snapshot of partition {number}", file
 
 
-def _describe(name: str, data: bytes | bytearray, entity: str | None, limit: int) -> Iterable[str]:
-    from stream_maha.model.archive import unpack
+def _describe(name: str, file: BufferedReader, entity: str | None, limit: int) -> Iterable[str]:
+    from stream_maha.model import archive
     from stream_maha.pipeline.partition import Partition
 
-    if "next_offset" in unpack(data, name)[0]:
+    if "next_offset" in (data := archive.read(file, name)).meta:
         return _partition(Partition.open(data, name), entity, limit)
     from stream_maha import MahalanobisDetector
 

@@ -15,7 +15,7 @@ from stream_maha.connectors.kafka.member import Commit
 from stream_maha.connectors.kafka.scanner import scan
 from stream_maha.connectors.kafka.settings import KafkaSettings
 from stream_maha.errors import UserError
-from stream_maha.model.archive import ArchiveError
+from stream_maha.model import archive
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.decoding.reader import Decoder
 from stream_maha.pipeline.partition import Partition, SettingsChanged
@@ -154,12 +154,13 @@ class Recovery:
     def _snapshots(self) -> Iterator[Partition]:
         """Each under today's settings if they fit it, or else under its own."""
         setup, place = self._setup, (self._setup.kafka.topic, self._number)
-        for data in setup.store.load(self._number):
+        for file in setup.store.load(self._number):
             setup.still_working()
-            self._snapshot_size = len(data)
             try:
+                data = archive.read(file, f"The snapshot of {self._name}")
+                self._snapshot_size = sum(array.nbytes for array in data.arrays.values())
                 yield Partition.restore(data, setup.settings, *place, setup.decoder)
-            except ArchiveError as error:
+            except archive.ArchiveError as error:
                 self._say("corrupt", str(error))
             except SettingsChanged as error:
                 if (old := Partition.open(data)).number == self._number and old.topic == place[0]:

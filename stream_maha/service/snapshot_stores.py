@@ -5,7 +5,9 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from io import BufferedReader
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Protocol
 from urllib.parse import quote
 
@@ -21,8 +23,8 @@ class Store(Protocol):
     def refresh(self) -> None:
         """Call after a rebalance, before the other methods."""
 
-    def load(self, number: int) -> Iterator[bytes | bytearray]:
-        """Newest first."""
+    def load(self, number: int) -> Iterator[BufferedReader]:
+        """Newest first. Each is open until the next is asked for."""
 
     def save(self, number: int, pieces: Sequence[memoryview]) -> None: ...
 
@@ -54,14 +56,15 @@ class StateDirectory:
     def refresh(self) -> None:
         try:
             self._root.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=self._root).close()
         except OSError as error:
             raise UserError(f"state.directory {self._root}: {error.strerror}. Choose another.") from None
 
-    def load(self, number: int) -> Iterator[bytes]:
+    def load(self, number: int) -> Iterator[BufferedReader]:
         for path in snapshots_in(self._folder(number)):
             try:
-                with suppress(FileNotFoundError):  # the last owner may still be tidying up
-                    yield path.read_bytes()
+                with suppress(FileNotFoundError), path.open("rb") as file:  # its last owner may delete it
+                    yield file
             except OSError as error:
                 raise UserError(f"Cannot read {path}: {error.strerror}. Fix that, or delete it.") from None
 

@@ -9,7 +9,7 @@ from collections import Counter
 import confluent_kafka as rd
 import pytest
 
-from tests.broker import Broker, wait_for
+from tests.broker import cluster, wait_for
 from tests.kafka.workers import assert_same_state, events
 
 PARTITIONS, SESSION_SECONDS = 4, 1.5
@@ -38,8 +38,8 @@ class Feeder(threading.Thread):
 
 
 class Faults:
-    def __init__(self, deployment, rng):
-        self.deployment, self.rng = deployment, rng
+    def __init__(self, deployment, brokers, rng):
+        self.deployment, self.brokers, self.rng = deployment, brokers, rng
         self.running = [deployment.start(), deployment.start()]
 
     def kill(self):
@@ -66,8 +66,12 @@ class Faults:
         self.running.append(self.deployment.start())
 
     def restart_broker(self):
-        self.deployment.broker.stop()
-        self.deployment.broker.start()
+        broker = self.rng.choice(self.brokers)
+        if broker is not self.brokers[0]:  # so that leaders and coordinators move without warning
+            broker.process.kill()
+            time.sleep(4)
+        broker.stop()
+        broker.start()
 
     def _pick(self):
         worker = self.rng.choice(self.running)
@@ -101,11 +105,12 @@ class Faults:
 
 
 KINDS = [name for name in vars(Faults) if not name.startswith("_")]
+LONG = [pytest.mark.long, pytest.mark.timeout(3000)]
 
 
 @pytest.mark.parametrize("exactly_once", [False, True])
-@pytest.mark.parametrize("rounds", [1, pytest.param(7, marks=[pytest.mark.long, pytest.mark.timeout(3000)])])
-def test_faults_change_neither_models_nor_alerts(deploy, exactly_once, rounds):
+@pytest.mark.parametrize(("rounds", "nodes"), [(1, 1), pytest.param(7, 3, marks=LONG)])
+def test_faults_change_neither_models_nor_alerts(deploy, exactly_once, rounds, nodes):
     rng = random.Random(rounds + exactly_once)
     client = {
         "session_timeout_ms": int(SESSION_SECONDS * 1000),
@@ -113,7 +118,8 @@ def test_faults_change_neither_models_nor_alerts(deploy, exactly_once, rounds):
         "transaction_timeout_ms": 3000,
         "request_timeout_ms": 3000,
     }
-    with Broker() as broker:
+    with cluster(nodes) as brokers:
+        broker = brokers[0]
         letters = broker.topic()
         deployment = deploy(
             broker,
@@ -122,7 +128,7 @@ def test_faults_change_neither_models_nor_alerts(deploy, exactly_once, rounds):
             state={"interval": 1},
             log={"level": "debug"},
         )
-        feeder, faults = Feeder(deployment), Faults(deployment, rng)
+        feeder, faults = Feeder(deployment), Faults(deployment, brokers, rng)
         feeder.start()
         try:
             for kind in rng.sample(KINDS * rounds, len(KINDS) * rounds):

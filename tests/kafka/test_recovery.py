@@ -228,3 +228,29 @@ def test_the_end_of_history_outlives_a_crash(deploy):
     deployment.run_to(400, crash=True)
     finish(deployment, 400)
     assert deployment.snapshots()[0].notes["history_end"] == 400
+
+
+def test_a_spare_worker_is_ready_and_takes_over(deploy, outcomes):
+    deployment = deploy(kafka={"client": {"heartbeat_interval_ms": 100}})
+    deployment.produce(STREAM[:400])
+    with closing(deployment.stepper()) as first, closing(deployment.stepper()) as spare:
+        step_until(first, lambda: positions(first) == [400])
+        step_until(spare, lambda: first.step() and deployment.metrics.health.ready)
+        assert positions(first) + positions(spare) == [400]
+        first.stop()
+        first.run()
+        deployment.produce(STREAM[400:])
+        step_until(spare, lambda: deployment.committed() == {0: 800})
+    partition, alerts = deployment.undisturbed(STREAM)
+    assert_same_state(spare.partitions[0], partition)
+    assert (deployment.alerts(), outcomes()) == (alerts, ["new", "cached", "snapshot"])
+
+
+def test_two_topics_may_share_a_group(deploy):
+    one = deploy(kafka={"client": {"heartbeat_interval_ms": 100}})
+    other = deploy(kafka={"client": {"heartbeat_interval_ms": 100}, "group_id": one.group})
+    for deployment in (one, other):
+        deployment.produce(STREAM)
+    with closing(one.stepper()) as first, closing(other.stepper()) as second:
+        step_until(first, lambda: second.step() and one.alerts() and other.alerts())
+    assert (one.alerts(), other.alerts()) == (one.undisturbed(STREAM)[1], other.undisturbed(STREAM)[1])

@@ -12,6 +12,7 @@ import urllib.request
 import uuid
 from contextlib import closing, redirect_stdout
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 
 import confluent_kafka as rd
@@ -130,7 +131,10 @@ class Deployment:
         config = load_config(self.path)
         store = open_store(config.kafka, config.state)
         store.refresh()
-        return [Partition.open(next(store.load(number))) for number in self.broker.partitions(self.topic)]
+        files = (
+            file for number in self.broker.partitions(self.topic) for file in islice(store.load(number), 1)
+        )
+        return [Partition.open(file.read()) for file in files]
 
     def committed(self):
         return self.broker.committed(self.group)

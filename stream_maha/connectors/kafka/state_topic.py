@@ -4,10 +4,12 @@ Partition 0 holds a small manifest for each snapshot, which says where in anothe
 so a restore reads little else. No key is ever reused: a worker that was replaced cannot spoil a snapshot.
 """
 
+import io
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from typing import Any
 
 import msgspec
 
@@ -24,6 +26,22 @@ class _Manifest(msgspec.Struct):
     partition: int
     chunks: int
     offsets: tuple[int, int] | None = None  # of the first and last chunk; None until all are written
+
+
+class _Joined(io.RawIOBase):
+    """Chunks as one file, so that a snapshot is never in memory beside the models it becomes."""
+
+    def __init__(self, chunks: Iterator[memoryview]) -> None:
+        self._chunks, self._rest = chunks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or next(self._chunks, self._rest)
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
 
 
 class StateTopic:
@@ -50,20 +68,12 @@ class StateTopic:
                         manifests[key] = msgspec.json.decode(records.values[row] or b"", type=_Manifest)
         self._scanned = log.end
 
-    def load(self, number: int) -> Iterator[bytearray]:
+    def load(self, number: int) -> Iterator[io.BufferedReader]:
         """The partition's snapshots as of the last `refresh`, newest first."""
         for key, manifest in reversed(self._manifests[self._owner(number)].items()):
-            if manifest.offsets and (log := self._logs.get(manifest.partition)):
-                first, last = manifest.offsets
-                data, chunk_keys = bytearray(), set(_chunk_keys(key, manifest))
-                bounds = max(first, log.start), min(last + 1, log.end)
-                for records in scan(self._settings, self.name, manifest.partition, *bounds):
-                    assert records.keys is not None
-                    values = records.values
-                    for row, chunk_key in enumerate(records.keys.to_list()):
-                        if chunk_key in chunk_keys:
-                            data += values.data.data[values.starts[row] : values.ends[row]]
-                yield data
+            if manifest.offsets and manifest.partition in self._logs:
+                with closing(self._chunks(key, manifest, *manifest.offsets)) as chunks:
+                    yield io.BufferedReader(_Joined(chunks))
 
     def save(self, number: int, pieces: Sequence[memoryview]) -> None:
         """Write a snapshot, then delete all others but the one before it."""
@@ -93,6 +103,16 @@ class StateTopic:
 
     def close(self) -> None:
         self._sender.close()
+
+    def _chunks(self, key: bytes, manifest: _Manifest, first: int, last: int) -> Generator[memoryview]:
+        log, wanted = self._logs[manifest.partition], set(_chunk_keys(key, manifest))
+        bounds = max(first, log.start), min(last + 1, log.end)
+        for records in scan(self._settings, self.name, manifest.partition, *bounds):
+            assert records.keys is not None
+            values = records.values
+            for row, chunk_key in enumerate(records.keys.to_list()):
+                if chunk_key in wanted:
+                    yield values.data.data[values.starts[row] : values.ends[row]]
 
     def _write(self, key: bytes, manifest: _Manifest | None) -> None:
         self._sender.send(self.name, key, msgspec.json.encode(manifest) if manifest else None, partition=0)
