@@ -211,13 +211,16 @@ def test_a_topic_made_again_is_read_from_its_start(stopped, outcomes):
 
 
 def test_latest_skips_the_past_but_nothing_of_an_added_partition(deploy):
-    deployment = deploy(kafka={"start": "latest"})
+    deployment = deploy(kafka={"start": "latest", "client": {"metadata_max_age_ms": 200}})
+    broker, topic = deployment.broker, deployment.topic
     deployment.produce(STREAM[:400])
-    assert deployment.run_to(400).entities == 0
-    deployment.broker.admin.create_partitions([NewPartitions(deployment.topic, 2)])[deployment.topic].result()
-    wait_for(lambda: len(deployment.broker.partitions(deployment.topic)) == 2, "the new partition")
-    deployment.produce(STREAM, partition=1)
-    deployment.run_to(400, 800)
+    with closing(deployment.stepper()) as daemon:
+        step_until(daemon, lambda: positions(daemon) == [400])
+        broker.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+        wait_for(lambda: len(broker.partitions(topic)) == 2, "the new partition")
+        deployment.produce(STREAM, partition=1)
+        step_until(daemon, lambda: deployment.committed() == {0: 400, 1: 800})
+    assert daemon.partitions[0].entities == 0
     assert deployment.alerts() == deployment.undisturbed(STREAM, number=1)[1]
     assert [snapshot.notes["history_end"] for snapshot in deployment.snapshots()] == [400, 0]
 

@@ -71,14 +71,19 @@ def broker(files):
             f'{JAAS}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
         ),
         f"{sasl}.oauthbearer.connections.max.reauth.ms": 3_600_000,  # so a session ends with its token
+        f"{sasl}.scram-sha-256.connections.max.reauth.ms": 1500,
     }
     with Broker(properties=properties, listeners=ports) as running:
-        for user, bits in (("worker", 256), ("worker", 512), ("team=a,b", 512)):
-            kind = admin.ScramCredentialInfo(admin.ScramMechanism[f"SCRAM_SHA_{bits}"], 4096)
-            change = admin.UserScramCredentialUpsertion(user, kind, PASSWORD.encode())
-            running.admin.alter_user_scram_credentials([change])[user].result()
+        for user, bits in (("worker", 512), ("team=a,b", 512)):
+            set_password(running, user, bits, PASSWORD)
         running.ports = ports
         yield running
+
+
+def set_password(broker, user, bits, password):
+    kind = admin.ScramCredentialInfo(admin.ScramMechanism[f"SCRAM_SHA_{bits}"], 4096)
+    change = admin.UserScramCredentialUpsertion(user, kind, password.encode())
+    broker.admin.alter_user_scram_credentials([change])[user].result()
 
 
 def token(seconds):
@@ -116,7 +121,6 @@ def assert_it_alerts(deployment):
     "way",
     [
         login("PLAIN"),
-        login("SCRAM-SHA-256"),
         {"mechanism": "OAUTHBEARER", "token_file": "token", "extensions": {"logicalCluster": "one"}},
         {"tls": {"cert_file": "cert", "key_file": "key", "key_password_file": "password"}},
     ],
@@ -159,6 +163,22 @@ def test_a_refusal_names_its_cause_and_no_secret(broker, files, way, message):
     with pytest.raises(UserError, match=message) as refusal:
         Cluster(KafkaSettings(topic="events", **secured(broker, files, **way)))
     assert WRONG not in str(refusal.value) and "horse" not in str(refusal.value)
+
+
+def test_a_rotated_password_needs_no_restart(deploy, broker, files, tmp_path):
+    def rotate(password):
+        set_password(broker, "worker", 256, password)
+        (tmp_path / "password").write_text(password)
+
+    rotate("first")
+    kafka = secured(broker, files | {"password": str(tmp_path / "password")}, **login("SCRAM-SHA-256"))
+    deployment = deploy(broker, kafka=kafka)
+    with closing(deployment.stepper()) as daemon:
+        step_until(daemon, lambda: deployment.metrics.health.ready)
+        rotate("second")
+        step_until(daemon, lambda: not deployment.metrics.health.ready)  # its session has run out
+        deployment.produce(events(300, spikes=[200]))
+        step_until(daemon, deployment.alerts)
 
 
 def test_the_certificate_must_name_the_host(broker, files):
