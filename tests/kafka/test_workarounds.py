@@ -81,6 +81,13 @@ def test_a_join_between_two_polls_is_thrown_away(settings, member):
         assert not stock.assignment()
 
 
+def test_a_long_wait_to_join_is_reported(settings, member, monkeypatch, caplog):
+    monkeypatch.setattr("stream_maha.connectors.kafka.member._PATIENCE_SECONDS", 0.1)
+    with closing(Member(settings)) as second:  # the first never joins again
+        wait_for(lambda: second.join() or "waiting for its other workers" in caplog.text, "the warning")
+        assert not second.joined
+
+
 def test_a_flush_fails_on_a_split_batch(broker, settings):
     stock = KafkaProducer(bootstrap_servers=broker.address, batch_size=100_000, linger_ms=300)
     sent = [stock.send(settings.topic, bytes(4000)) for _ in range(4)]

@@ -1,6 +1,8 @@
 """One worker's place in its consumer group."""
 
+import logging
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,7 +14,10 @@ from stream_maha.connectors.kafka.settings import KafkaSettings
 from stream_maha.connectors.kafka.workarounds import BulkConsumer
 from stream_maha.pipeline.batches import Records
 
+_log = logging.getLogger(__name__)
+
 _WAIT_MS = 200
+_PATIENCE_SECONDS = 30
 
 
 class Commit(NamedTuple):
@@ -51,7 +56,12 @@ class Member:
             if self._joining is None:
                 self._joining, self._done = self._client.start_join(), threading.Event()
                 self._joining.add_both(lambda _, done=self._done: done.set())
+                self._warning_due = time.monotonic() + _PATIENCE_SECONDS
             if not self._done.wait(_WAIT_MS / 1000):
+                if time.monotonic() >= self._warning_due:
+                    self._warning_due += _PATIENCE_SECONDS
+                    cause = "its other workers" if self._client.in_contact() else "a broker to coordinate it"
+                    _log.warning("The group %s is still waiting for %s.", self._settings.group_id, cause)
                 return None
             if not self._joining.value:
                 raise self._joining.exception or errors.KafkaTimeoutError("no answer")

@@ -1,6 +1,7 @@
 """Makes sure of the topics and rights that the daemon needs, and says how to supply what is lacking."""
 
 import shlex
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Literal, NamedTuple
@@ -11,6 +12,10 @@ from stream_maha.connectors.kafka.publisher import Publisher
 from stream_maha.connectors.kafka.settings import KafkaSettings
 from stream_maha.connectors.kafka.state_topic import CHUNK_BYTES, TOPIC_CONFIG
 from stream_maha.errors import UserError
+
+_TOO_FEW_BROKERS = (
+    "With under three brokers, lower their transaction.state.log.replication.factor and min.isr."
+)
 
 
 class Finding(NamedTuple):
@@ -25,7 +30,14 @@ class Finding(NamedTuple):
 def preflight(settings: KafkaSettings, state_topic: str | None, dry_run: bool) -> list[Finding]:
     """Creates the topics that are missing, or with `dry_run` only asks whether it could."""
     with Cluster(settings) as cluster:
-        return list(_Preflight(cluster, settings, dry_run).findings(state_topic))
+        deadline = time.monotonic() + settings.connect_timeout
+        while True:
+            try:
+                return list(_Preflight(cluster, settings, dry_run).findings(state_topic))
+            except BrokerError:  # a broker that has just died is still listed for a while
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
 
 
 class _Preflight:
@@ -99,7 +111,7 @@ class _Preflight:
             with closing(Publisher(self._settings)) as publisher:
                 publisher.connect()
         except BrokerError as error:
-            return Finding("error", f"exactly_once: {error}")
+            return Finding("error", f"exactly_once: {error} {_TOO_FEW_BROKERS}")
         except UserError as error:
             prefix = shlex.quote(f"{self._settings.group_id}-")
             grant = self._grant(f"--transactional-id {prefix} --resource-pattern-type prefixed", "Write")

@@ -20,6 +20,8 @@ class NetClient(KafkaNetClient):  # type: ignore[misc]
     def __init__(self, **config: Any) -> None:
         net = NetworkSelector(**config)
         super().__init__(net, _Connections(net, **config))
+        # It is not passed on, so every new client would idle for 100 ms before it asks for its topics.
+        self.cluster.config["retry_backoff_ms"] = config["retry_backoff_ms"]
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
