@@ -1,7 +1,8 @@
 """kafka-python's faults, each beside our way round it. Once a fault is gone, its workaround can go."""
 
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
+from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
@@ -142,3 +143,17 @@ def test_without_a_broker_a_producer_can_neither_commit_nor_close():
             stock.join(0.5)
             assert stock.is_alive()
     wait_for(lambda: not producer._sender.is_alive(), "the discarded producer's thread to end")
+
+
+@pytest.mark.parametrize("stock", [True, False])
+def test_a_request_to_a_dead_coordinator_is_dropped(settings, monkeypatch, stock):
+    if stock:
+        monkeypatch.delattr(workarounds.NetClient, "await_ready")
+    producer = new_producer(settings, transactional_id=settings.topic, max_block_ms=500 if stock else 30_000)
+    dead = SimpleNamespace(error_code=0, node_id=0, host="127.0.0.1", port=free_port())
+    manager = producer._transaction_manager
+    manager._transaction_coordinator = manager._metadata.add_coordinator(dead, "transaction", settings.topic)
+    with pytest.raises(errors.KafkaTimeoutError) if stock else nullcontext():
+        producer.init_transactions()
+    assert manager.has_producer_id() != stock
+    producer.discard()

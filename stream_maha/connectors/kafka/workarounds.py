@@ -1,6 +1,7 @@
 """Every place where we reach inside kafka-python. tests/kafka/test_workarounds.py shows its faults."""
 
 import ssl
+import time
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, errors
@@ -22,6 +23,14 @@ class NetClient(KafkaNetClient):  # type: ignore[misc]
         super().__init__(net, _Connections(net, **config))
         # It is not passed on, so every new client would idle for 100 ms before it asks for its topics.
         self.cluster.config["retry_backoff_ms"] = config["retry_backoff_ms"]
+
+    def await_ready(self, node_id: object, timeout_ms: int = 30_000) -> bool:
+        """The producer expects False. On the exception, it drops its request to a coordinator that died."""
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            time.sleep(self.cluster.config["retry_backoff_ms"] / 1000)
+            return False
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
