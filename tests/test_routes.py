@@ -18,7 +18,7 @@ COLUMNS = ["distance_squared", "cutoff", "p_value", "anomaly"]
 
 def random_batches(count, rng):
     """Slices of one row, a few and thousands."""
-    ends = np.exp(rng.uniform(0, 8, count)).astype(int).cumsum()
+    ends = np.exp(rng.uniform(0, np.log(count / 6), count)).astype(int).cumsum()
     return [slice(*bounds) for bounds in pairwise([0, *ends[ends < count].tolist(), count])]
 
 

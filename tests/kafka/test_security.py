@@ -172,7 +172,9 @@ def test_a_rotated_password_needs_no_restart(deploy, broker, files, tmp_path):
 
     rotate("first")
     kafka = secured(broker, files | {"password": str(tmp_path / "password")}, **login("SCRAM-SHA-256"))
-    deployment = deploy(broker, kafka=kafka)
+    deployment = deploy(
+        broker, kafka=kafka | {"client": {"session_timeout_ms": 2000, "heartbeat_interval_ms": 200}}
+    )
     with closing(deployment.stepper()) as daemon:
         step_until(daemon, lambda: deployment.metrics.health.ready)
         rotate("second")
