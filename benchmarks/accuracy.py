@@ -15,7 +15,7 @@ from benchmarks.harness import show, show_target
 from stream_maha import MahalanobisDetector
 
 TEXTBOOK = {"cutoff": "chi2", "half_life": None, "robust": False}
-SKAB = {"lags": 2, "smoothing": 0.1}
+SKAB = {"lags": 3, "smoothing": 0.05, "robust": False}  # the rows that it learns from are known to be normal
 SKAB_FALSE_ALARMS = 0.135
 
 
@@ -112,7 +112,11 @@ def skab(folder):
     def cutoff_from(distances, chosen):
         return np.quantile(distances[chosen & ~labels], 1 - SKAB_FALSE_ALARMS, method="higher")
 
-    for name, options in (("lags and smoothing", SKAB), ("textbook", TEXTBOOK)):
+    for name, options in (
+        ("lags and smoothing", SKAB),
+        ("those and robust", {**SKAB, "robust": True}),
+        ("textbook", TEXTBOOK),
+    ):
         parts, own_cutoffs = [], []
         for frame in frames:
             detector, sensors = MahalanobisDetector(**options), frame.iloc[:, 1:9]

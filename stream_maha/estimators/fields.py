@@ -84,8 +84,7 @@ class Table:
 
     def events(self, count: int) -> Iterator[Event]:
         """The first rows as dicts."""
-        columns = [self._column(name, slice(count)) for name in self.names]
-        cells = (list(column) if column.dtype.kind == "M" else column.tolist() for column in columns)
+        cells = (self._cells(name, slice(count)) for name in self.names)
         return (dict(zip(self.names, row, strict=True)) for row in zip(*cells, strict=True))
 
     def matrix(self, options: Options, names: LevelNames) -> Floats:
@@ -121,18 +120,19 @@ class Table:
             return seconds
         quarters, inverse = np.unique(np.nan_to_num(seconds // 900 * 900), return_inverse=True)
         shifts = [to_seconds(np.datetime64(int(wall), "s"), timezone) - wall for wall in quarters]
-        return seconds + np.array(shifts)[inverse]
+        return np.asarray(seconds + np.array(shifts)[inverse])
 
     def _column(self, name: Hashable, rows: slice = slice(None)) -> Any:
         if self.is_array:
             return self._array[rows, self.names.index(name)]
         return self._frame.get_column(name)[rows].to_numpy()
 
-    def _cells(self, name: Hashable) -> list[Any]:
-        if self.is_array:
-            return list(self._column(name).tolist())
-        column = self._frame.get_column(name)
-        cells = column.to_list()
-        for row in np.flatnonzero(column.is_null().to_numpy()):
-            cells[row] = None
-        return list(cells)
+    def _cells(self, name: Hashable, rows: slice = slice(None)) -> list[Any]:
+        column = self._column(name, rows)
+        if self.is_array or column.dtype.kind == "f":
+            return list(column.tolist())
+        series = self._frame.get_column(name)[rows]
+        return [
+            None if null else cell
+            for cell, null in zip(series.to_list(), series.is_null().to_list(), strict=True)
+        ]

@@ -2,11 +2,10 @@
 
 import math
 
-import numba
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.model.arrays import Bools, Floats, Ints, kernel, kernel_with
 from stream_maha.model.pointers import at
 
 _TILE = 64  # rows that are multiplied together
@@ -65,7 +64,7 @@ class Whitening:
         return out, _multiply(values, *steps, self.mean, self._weights, out, aligned)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@kernel_with(fastmath={"contract"})
 def _multiply(
     values: Floats, row_step: int, column_step: int, mean: Floats, weights: Floats, out: Floats, work: Floats
 ) -> bool:

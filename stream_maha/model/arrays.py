@@ -15,11 +15,16 @@ Bytes = NDArray[np.uint8]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def kernel_with(**options: Any) -> Callable[[_Function], _Function]:
+    """`kernel` with other options for numba."""
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False, **options}
+    return cast(Callable[[_Function], _Function], numba.njit(**options))
+
+
 def kernel(function: _Function) -> _Function:
     """Compile to cached machine code that releases the GIL and may not allocate.
 
     numba checks no bounds, and its cache does not notice an edit to a callee in another file: kernels
-    that call each other share a file.
+    that call each other share a file, or follow `pointers.py`.
     """
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-    return cast(_Function, compiler(function))
+    return kernel_with()(function)

@@ -92,7 +92,7 @@ class Bank:
         names: the names of the level codes in `values`.
         learn: False for rows that move lags, smoothing and incidents on, but are not learned.
         """
-        values, rows = np.require(values, np.float64, "CW"), len(values)
+        values, rows = np.require(values, np.float64, ["C", "W"]), len(values)
         if values.shape != (rows, len(self.options.inputs)):
             raise ValueError(f"Expected rows of {len(self.options.inputs)} values, not {values.shape}.")
         if self.options.season:
@@ -249,4 +249,4 @@ def _vector(given: Any, empty: Any, rows: int) -> Any:
     """One type for the kernel whatever was given, and never fewer entries than it will read."""
     if given is not None and len(given) != rows:
         raise ValueError(f"Expected {rows} entries, one for each row, not {len(given)}.")
-    return empty if given is None else np.require(given, empty.dtype, "CW")
+    return empty if given is None else np.require(given, empty.dtype, ["C", "W"])

@@ -13,14 +13,17 @@ from stream_maha.model.laws import BOUND, CUTOFF, EXTREME, MEDIAN, NO_TAIL, UPPE
 from stream_maha.model.layout import CHI2, FIXED
 from stream_maha.model.pointers import Pointer, Record, at, inlined
 
-_MEMORY_EVENTS = 1700.0
-_DOUBT = 5.0  # over the root of the events tracked: so much of a rise is put down to chance
-_HEAVIEST = 0.57
-_LIFT_STEP = 0.02
-_MOST_LIFT = 0.6
+_SCALE_MEMORY = 460.0  # events
+_SCALE_GAIN = 4.6
+_HEAVINESS_MEMORY = 16000.0  # at one degree of freedom, where the cutoff hangs on it most
+_HEAVINESS_GAIN = 8.0
+_HEAVIEST = 0.45
+_HEAD_START = 50.0  # events that a new model counts as having tracked
+_DOUBT = 5.5  # over the root of the events tracked: so much of a rise is put down to chance
+_LIFT_STEP = 0.036
+_MOST_LIFT = 0.75
 _JUST_PAST = 3.0  # times the bound
-_TOLERATED = 1.6  # times the share of Gaussian events that are past it
-_PACE_IN_A_RUN = 0.4
+_TOLERATED = 1.4  # times the share of Gaussian events that are past it
 _MOST_EXTREME = 3.0  # times the cutoff, however heavy the tail
 
 
@@ -28,7 +31,7 @@ _MOST_EXTREME = 3.0  # times the cutoff, however heavy the tail
 def set_cutoff(p: Record, e: Record, f: Factor) -> None:
     events = f.totals.weight**2 / f.totals.squared_weight
     nu = max(events - p.dof - p.regressors, 2.0)
-    scale = (events + 1) * (nu + p.dof - 1) / (events * nu)
+    scale = (events + 1) * (nu + p.dof + p.regressors - 1) / (events * nu)
     tail, heavy_tail = _tail(1 / nu), _tail(1 / nu + max(e.heaviness, 0.0))
     law, heavy = law_of(p, p.dof, tail), law_of(p, p.dof, heavy_tail)
     p.median = (1 + e.scale) * scale * law[MEDIAN]
@@ -36,7 +39,7 @@ def set_cutoff(p: Record, e: Record, f: Factor) -> None:
     p.upper = heavy_scale * heavy[UPPER]
     p.knee = laws.KNEE * max(p.upper, scale * law[UPPER])
     p.widen = law[WIDEN]
-    root = math.sqrt(_tracked(p, e))
+    root = math.sqrt(min(e.events - p.warmup + 1, _SCALE_MEMORY))
     heavy_scale *= root / (root + _DOUBT)
     p.bound = (1 + e.lift) * max(scale * law[BOUND], heavy_scale * heavy[BOUND])
     if heavy_scale * heavy[CUTOFF] > scale * law[CUTOFF]:
@@ -45,7 +48,8 @@ def set_cutoff(p: Record, e: Record, f: Factor) -> None:
     if p.cutoff_kind == CHI2:
         scale, tail, law = 1.0, NO_TAIL, law_of(p, p.dof, NO_TAIL)
     p.law_scale, p.tail = scale, tail
-    p.cutoff = p.fixed_cutoff if p.cutoff_kind == FIXED else scale * law[CUTOFF]
+    p.law_cutoff = scale * law[CUTOFF]
+    p.cutoff = p.fixed_cutoff if p.cutoff_kind == FIXED else p.law_cutoff
     p.extreme = p.cutoff * min(law[EXTREME] / law[CUTOFF], _MOST_EXTREME)
 
 
@@ -60,13 +64,21 @@ def set_plain_cutoff(p: Record) -> None:
 def track(p: Record, e: Record) -> None:
     """One Robbins-Monro step for each of the three."""
     distance = p.unmuted
-    pace = (_PACE_IN_A_RUN if e.run > 5 else 1.0) / ((_tracked(p, e) + 20) * math.sqrt(p.dof))
-    scale = e.scale + (1 + e.scale) * 5 * pace * ((distance > p.median) - 0.5)
-    e.scale = min(max(scale, -0.98), 1e4)
-    step = (2.5 + 20 * max(e.heaviness, 0.0)) * pace * ((distance > p.upper) - laws.UPPER_SHARE)
-    e.heaviness = min(max(e.heaviness + step, -0.05), _HEAVIEST)
-    just_past = p.bound < distance < _JUST_PAST * p.bound
-    e.lift = min(max(e.lift + _LIFT_STEP * (just_past - _TOLERATED * laws.BOUND_SHARE), 0.0), _MOST_LIFT)
+    # A run says little about the tails, however young the model is.
+    in_a_run = e.run > 2 or not e.since_outlier
+    tracked, unit = math.inf if in_a_run else e.events - p.warmup + _HEAD_START, 1 / math.sqrt(p.dof)
+    step = _SCALE_GAIN * unit / min(tracked, _SCALE_MEMORY) * ((distance > p.median) - 0.5)
+    e.scale = min(max(e.scale + (1 + e.scale) * step, -0.98), 1e4)
+    step = (
+        _HEAVINESS_GAIN
+        * unit
+        / min(tracked, _HEAVINESS_MEMORY * unit)
+        * ((distance > p.upper) - laws.UPPER_SHARE)
+    )
+    e.heaviness = min(max(e.heaviness + (1 + 2 * max(e.heaviness, 0.0)) * step, -0.05), _HEAVIEST)
+    just_past = p.bound < distance < _JUST_PAST * p.bound and not in_a_run
+    step = _LIFT_STEP * min(2 * unit, 1.0) * (just_past - _TOLERATED * laws.BOUND_SHARE)
+    e.lift = min(max(e.lift + step, 0.0), _MOST_LIFT)
 
 
 @inlined
@@ -77,8 +89,3 @@ def law_of(p: Record, dof: int, tail: int) -> Pointer:
 @inlined
 def _tail(inverse_nu: float) -> int:
     return min(int(laws.GRID * math.sqrt(inverse_nu)), laws.TAILS - 1)
-
-
-@inlined
-def _tracked(p: Record, e: Record) -> float:
-    return float(min(max(e.events - p.warmup, 0.0) + 1, _MEMORY_EVENTS))

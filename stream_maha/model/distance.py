@@ -32,7 +32,6 @@ def measure(p: Record, f: Factor, role: Pointer, z: Pointer, present: int, gain:
     leverage = 0.0  # a regression is less sure far from what it has seen
     if corrected:
         leverage = gain * (min(by_levels, FARTHEST) + min(by_context, _MOST_LEVERAGE))
-        leverage += (gain - 1) / f.totals.weight
     distance = gain * total * divisor(f) / ((1 + leverage) * p.allowance)
     return distance if distance < FARTHEST else FARTHEST, dof
 
@@ -62,4 +61,4 @@ def measure_deviation(p: Record, f: Factor, role: Pointer) -> float:
 def remember_deviation(p: Record, e: Record) -> None:
     kept = min(_MOST_CARRIED * max(p.cutoff, p.bound) / p.unmuted, 1.0) ** 0.5
     for column in range(p.size):
-        at(e, p.smoothed)[column] = kept * p.deviation[column]
+        at(e, p.smoothed)[column] = kept * p.deviation[column] if p.unmuted < FARTHEST else 0.0

@@ -26,6 +26,12 @@ def open_view(p: Record) -> None:
     copy(p.role, p.shown_role, p.size)
 
 
+@inlined
+def set_lags_aside(p: Record) -> None:
+    for i in range(p.numeric, p.numeric + p.judged * p.lags):
+        p.shown_role[i] = MISSING
+
+
 @compiled
 def expect_absent(p: Record) -> None:
     """The expected values of the features that the event lacks, or that are too new to judge."""
@@ -45,7 +51,7 @@ def look(p: Record, x: Pointer) -> float:
         arrange(view, p.shown_role)
         distance, muted = measure_deviation(p, view, p.shown_role), False
         if p.mutes and distance > p.cutoff:
-            first, count = _set_expected(p, view, x)
+            first, count = _invert(p, view)
             for k in range(count):
                 i = view.order[first + k]
                 change = p.pull[k] / p.precision[k * count + k]
@@ -56,19 +62,19 @@ def look(p: Record, x: Pointer) -> float:
     for i in range(p.inputs if p.rarities else 0):
         if p.rarity[i] and (p.direction[i] * (x[i] - 0.5) < 0 or p.min_change[i] > 1):
             p.rarity[i] = 0.0
-        distance += p.rarity[i] * p.cutoff
+        distance += p.rarity[i] * p.law_cutoff
     return min(distance, FARTHEST)
 
 
 @compiled
-def explain(p: Record, x: Pointer, distance: float) -> None:
+def explain(p: Record, distance: float) -> None:
     """Set `p.share` and `p.expected` for each input, after a `look` that gave `distance`.
 
     The feature whose removal shortens the distance most takes that part, and so on. It shares the part with
     any other that would have explained the same thing about as well.
     """
     view = factor_at(p.shown, p.size)
-    first, count = _set_expected(p, view, x)
+    first, count = _invert(p, view)
     matrix, pull, part, claim = p.precision, p.pull, p.shown_z, p.spare
     left = 0.0
     for k in range(count):
@@ -87,9 +93,11 @@ def explain(p: Record, x: Pointer, distance: float) -> None:
         left -= taken
         for k in range(count):
             claim[k] = part[k]
-            if turn < _CULPRITS and part[k] > 0:
-                likeness = links[k] / links[best] * links[k] / matrix[k * count + k]
-                claim[k] = likeness * math.exp((part[k] - part[best]) / (noise + left / 4))
+            if turn < _CULPRITS and part[k] > 0 and k != best:
+                ratio, diagonal = links[k] / links[best], matrix[k * count + k]
+                own = (pull[k] - ratio * pull[best]) ** 2 / max(diagonal - ratio * links[k], 1e-14 * diagonal)
+                likeness = ratio * links[k] / diagonal
+                claim[k] = part[best] * likeness * math.exp((part[k] - part[best]) / (noise + own / 4))
             claims += claim[k]
         for k in range(count):
             p.share[view.order[first + k]] += taken / total * claim[k] / claims
@@ -100,28 +108,23 @@ def explain(p: Record, x: Pointer, distance: float) -> None:
                     matrix[k * count + other] -= ratio * links[other]
         pull[best] = 0.0
     _add_rarities(p, distance)
-    if p.smoothing < 1:  # what is expected is this event's value, not the average's
-        for j in range(first + count):
-            p.shown_z[j] = p.row[view.order[j]] - view.mean[j]
-        whiten(view, p.shown_z, first + count, first + count)
-        _set_expected(p, view, x)
 
 
 @inlined
 def _add_rarities(p: Record, distance: float) -> None:
     rare = total = 0.0
     for i in range(p.inputs if p.rarities else 0):
-        rare += p.rarity[i] * p.cutoff
+        rare += p.rarity[i] * p.law_cutoff
     for i in range(p.inputs):
         share = p.share[i] * max(distance - rare, 0.0) if p.share[i] > 0 else 0.0
-        p.share[i] = share + (p.rarity[i] * p.cutoff if rare else 0.0)
+        p.share[i] = share + (p.rarity[i] * p.law_cutoff if rare else 0.0)
         total += p.share[i]
     for i in range(p.inputs if total > 0 else 0):
         p.share[i] /= total
 
 
 @compiled
-def _set_expected(p: Record, view: Factor, x: Pointer) -> tuple[int, int]:
+def _invert(p: Record, view: Factor) -> tuple[int, int]:
     """Invert the judged block into `p.precision`, with `p.pull` = Σ⁻¹δ. Returns its start and size."""
     first = 0
     while first < p.size and p.shown_role[view.order[first]] < JUDGED:
@@ -143,7 +146,23 @@ def _set_expected(p: Record, view: Factor, x: Pointer) -> tuple[int, int]:
         for later in range(k + 1, count):
             own[k] -= below[later] * own[later]
             matrix[later * count + k] = own[later]
+    _set_expected(p, view, first, count)
+    return first, count
+
+
+@inlined
+def _set_expected(p: Record, view: Factor, first: int, count: int) -> None:
+    """From the other columns alone, so that a huge value cannot round its own expectation away."""
+    unexplained, rest = p.spare, at(p.spare, first)
+    for j in range(first + count):
+        unexplained[j] = p.row[view.order[j]] - view.mean[j] if j < first else 0.0
+    whiten(view, unexplained, first, first + count)
     for k in range(count):
         i = view.order[first + k]
-        p.expected[i] = x[i] - pull[k] / matrix[k * count + k]
-    return first, count
+        p.expected[i] = p.baseline[i] + view.mean[first + k] - rest[k]
+        rest[k] += p.row[i] - view.mean[first + k]
+    for k in range(count):
+        links, pulled = at(p.precision, k * count), 0.0
+        for other in range(count):
+            pulled += links[other] * rest[other] if other != k else 0.0
+        p.expected[view.order[first + k]] -= pulled / links[k]

@@ -89,7 +89,7 @@ def copy_factor(source: Factor, target: Factor) -> None:
 def divisor(f: Factor) -> float:
     """Scatter over this is the unbiased covariance: n - 1 when all weights are 1."""
     weight: float = f.totals.weight
-    return max(weight - f.totals.squared_weight / weight, 1e-9) if weight > 0 else 1.0  # type: ignore[no-any-return]
+    return max(weight - f.totals.squared_weight / weight, 1e-9) if weight > 0 else 1.0
 
 
 @compiled

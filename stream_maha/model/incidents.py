@@ -1,7 +1,7 @@
 """From anomalies to incidents: when one opens, fires again and closes, and why."""
 
-from stream_maha.model.explain import explain, look, open_view
-from stream_maha.model.factor import LEVEL, MISSING
+from stream_maha.model.explain import explain, look, open_view, set_lags_aside
+from stream_maha.model.factor import LEVEL, MISSING, divisor, factor_at, scatter
 from stream_maha.model.pointers import Pointer, Record, as_float32, at, clear, compiled, inlined
 
 NOTHING, FIRING, RECOVERED, NEW_NORMAL, SILENT = range(5)
@@ -36,22 +36,22 @@ def follow(p: Record, e: Record, x: Pointer) -> int:
         return NOTHING
     # A shift near the cutoff has quiet stretches too, but stays raised until it is accepted.
     e.elevated += p.distance > p.knee
-    stays = abs(x[e.witness] - e.witness_value) < e.witness_margin
-    if e.quiet == 1:
-        e.stayed = stays
+    e.stayed += abs(x[e.witness] - e.witness_value) < e.witness_margin
     if e.quiet < p.quiet_events or (3 * e.elevated > e.quiet and e.quiet < 10 * p.quiet_events):
         return NOTHING
-    return NEW_NORMAL if e.accepted or (e.stayed and stays) else RECOVERED
+    return NEW_NORMAL if e.accepted or 2 * e.stayed > e.quiet else RECOVERED
 
 
 @compiled
 def _on_anomaly(p: Record, e: Record, x: Pointer) -> int:
     e.peak = max(e.peak, p.distance) if e.anomalies and not p.every_anomaly else p.distance
     e.anomalies = 1 if p.every_anomaly else min(e.anomalies + 1, 1 << 30)
-    e.quiet = e.elevated = 0
+    e.quiet = e.elevated = e.stayed = 0
     reported, distance = as_float32(at(e, p.reported)), p.distance
     if e.is_open:
         open_view(p)
+        if p.context_distance > _WORSE**2 * p.bound:  # they repeat what has been reported
+            set_lags_aside(p)
         for i in range(p.inputs):
             if p.rarities and p.rarity[i]:
                 p.rarity[i] *= not reported[i]
@@ -65,7 +65,7 @@ def _on_anomaly(p: Record, e: Record, x: Pointer) -> int:
         clear(at(e, p.reported), p.past - p.reported)
     else:
         return NOTHING
-    explain(p, x, distance)
+    explain(p, distance)
     _note_reported(p, e, x)
     return FIRING
 
@@ -79,6 +79,10 @@ def _note_reported(p: Record, e: Record, x: Pointer) -> None:
         reported[i] = max(reported[i], size)
     change = abs(x[top] - p.expected[top]) if top < p.judged else 1.0
     reported[top] = max(reported[top], change)
-    # A new level is soon common, and lags follow a step at once: only the value can tell that it stayed.
-    e.witness, e.witness_value = top, x[top]
-    e.witness_margin = change / 2 if p.lags or (p.rarities and p.rarity[top]) else 0.0
+    # A change can be absorbed without a challenger, and then only the value can tell that it stayed. It tells
+    # nothing if it is in the feature's ordinary range, as when a correlation breaks.
+    f, telling = factor_at(p.factor, p.size), bool(p.lags or (p.rarities and p.rarity[top]))
+    for j in range(p.present):
+        if f.order[j] == top and top < p.judged:
+            telling |= p.delta[j] ** 2 * divisor(f) > 9 * scatter(f, j, 0 * j)
+    e.witness, e.witness_value, e.witness_margin = top, x[top], 0.6 * change if telling else 0.0

@@ -21,7 +21,7 @@ ENTRIES = 6
 
 UPPER_SHARE = 0.1
 BOUND_SHARE = 0.001  # learning has its own fixed idea of an outlier, so that it never depends on alpha
-KNEE = 1.2  # times the UPPER quantile: beyond it an event's weight falls with the fourth power of D²
+KNEE = 1.3  # times the UPPER quantile: beyond it an event's weight falls with the fourth power of D²
 
 _NU = (GRID / (np.arange(TAILS) + 0.5)) ** 2
 
@@ -49,7 +49,8 @@ def p_value_of(scaled_distance: Any, dof: Any, tail: Any, anomaly: Any, alpha: f
     if alpha is None:
         return np.asarray(share)
     # At the cutoff itself, rounding must not let the two disagree.
-    return np.where(anomaly, np.minimum(share, math.nextafter(alpha, 0)), np.maximum(share, alpha))
+    below = np.minimum(share, math.nextafter(alpha, 0))
+    return np.asarray(np.where(anomaly, below, np.maximum(share, alpha)))
 
 
 def _undo_weights(dof: Floats) -> Floats:

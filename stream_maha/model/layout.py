@@ -27,14 +27,14 @@ ENTITY = _record(
     ("f8", "events"),  # learned
     ("f8", "peak witness_value heard"),  # incidents.py
     ("f4", "witness_margin usual_gap"),
-    ("i4", "anomalies quiet elevated witness"),
+    ("i4", "anomalies quiet elevated stayed witness"),
     ("f4", "scale heaviness lift"),  # cutoffs.py
     ("f4", "recent run"),  # learning.py
-    ("i4", "challenged since_outlier"),
+    ("i4", "challenged like_before since_outlier"),
     ("i4", "window window_left tallied"),  # habits.py
-    ("i1", "is_open accepted stayed challenge"),
+    ("i1", "is_open accepted challenge"),
 )
-HABITS = _record(("f8", "home"), ("f4", "not_binary at_home excursion spread blips last_blip"))
+HABITS = _record(("f8", "home spread"), ("f4", "blips blip earlier_blip"), ("i2", "not_binary at_home"))
 SEASON = _record(("f8", "bin_seconds"), ("i8", "bins start"))
 
 _SECTIONS = "model challenger habits reported past levels profiles smoothed"
@@ -51,12 +51,12 @@ PLAN = _record(
     (ADDRESS, "factor"),  # that it was scored against
     ("i8", "present width gaps flags dof regressors tail reverts"),
     ("f8", "distance single unmuted context_distance rarities allowance"),
-    ("f8", "cutoff extreme law_scale median upper knee bound widen"),
+    ("f8", "cutoff extreme law_cutoff law_scale median upper knee bound widen"),
 )
 
 as_entity, as_habits, as_season, as_plan = map(record_reader, (ENTITY, HABITS, SEASON, PLAN))
 HABITS_SIZE, SEASON_SIZE = HABITS.itemsize // 8, SEASON.itemsize // 8
-VISIT_SIZE, BIN_SIZE = 5, 4  # the floats that come before those for each column; see seasons.py
+VISIT_SIZE, BIN_SIZE = 6, 4  # the floats that come before those for each column; see seasons.py
 
 
 class Plan:
@@ -128,5 +128,5 @@ def _seasons(periods: tuple[float, ...], numeric: int) -> tuple[Any, int]:
     for i, period in enumerate(periods):
         bins = min(round(period / min(periods[0] / 96, 900)), _MOST_BINS)
         seasons[i] = period / bins, bins, start
-        start += VISIT_SIZE + 2 * numeric + bins * (BIN_SIZE + 2 * numeric)
+        start += VISIT_SIZE + 3 * numeric + bins * (BIN_SIZE + 2 * numeric)
     return seasons, start

@@ -4,14 +4,19 @@ A scattered outlier is all but ignored, and a few in a row are learned a little.
 challenger, which then takes over. So does one that starts from nothing, when the model has gone blind.
 """
 
+import math
+
 from stream_maha.model.cutoffs import law_of, track
+from stream_maha.model.distance import measure
 from stream_maha.model.factor import (
+    JUDGED,
     LEVEL,
     Factor,
     arrange,
     copy_factor,
     divisor,
     factor_at,
+    precision,
     reset,
     scatter,
     whiten,
@@ -22,16 +27,18 @@ from stream_maha.model.welford import absorb, centre
 
 NO_CHALLENGE, RUN, RELEARNING, FORMER = range(4)  # what an entity's second factor holds
 
-_RECENT_WEIGHT = 0.23
-_GENTLE = 2e-4  # times the bound: the share by which an event in a run may widen the model
-_FAR = 0.57  # times the bound: an event that starts a run
-_LEAK = 0.5  # what an ordinary event takes off a run
-_RUN_TO_CHALLENGE = 10.0
+_RECENT_WEIGHT = 0.15
+_GENTLE = 2.8e-4  # times the bound: the share by which an event in a run may widen the model
+_FAR = 0.8  # times the bound: an event that starts a run
+_LEAK = 0.63  # what an ordinary event takes off a run
+_RUN_TO_CHALLENGE = 24.0
 _RUN_TO_TAKE_OVER = 50.0
-_PRIOR = 0.66  # warm-ups: what the old covariance counts for in a challenger
+_PRIOR = 0.55  # warm-ups: what the old covariance counts for in a challenger
 _FORMER_KEPT = 500  # events, during which going back to the former normal is no anomaly
+_BETTER = 0.5  # in `_log_volume`'s unit
+_CALM_TO_GO_BACK = 100
 _LONGEST_RELEARNING = 500
-_GUARD = 25.0  # the squared standard score that a young factor lets any one value have
+_GUARD = 20.0  # the squared standard score that a young factor lets any one value have
 
 
 @inlined
@@ -41,13 +48,28 @@ def learn(p: Record, e: Record, f: Factor) -> None:
     if p.dof:
         track(p, e)
     if p.robust and p.dof:
-        weight, widen = _weight(p, e, f), p.widen
-        _follow_run(p, e)
+        # So far from the known contexts the event cannot be judged well, and would bend the regression.
+        wild = p.context_distance > f.totals.weight + 4 * p.regressors
+        weight, widen = 0.0 if wild else _weight(p, e, f), p.widen
+        _follow_run(p, e, wild)
     elif p.robust:
         weight = _guarded_weight(p, f)
     if weight > 0:
         absorb(f, p.row, p.delta, p.z, p.spare, p.present, p.width, weight, p.decay, widen)
     e.events += 1
+    if not (p.dof and p.single + p.context_distance < 1e30):
+        _restart_if_overflowed(p, e, f)
+
+
+@compiled
+def _restart_if_overflowed(p: Record, e: Record, f: Factor) -> None:
+    """Values that are a hundred orders of magnitude apart can do it."""
+    total = 0.0
+    for k in range(f.size * (f.size + 3) // 2):  # the mean, D and L
+        total += abs(f.mean[k])
+    if not total < 1e280:
+        reset(f)
+        e.events = 0
 
 
 @inlined
@@ -65,12 +87,12 @@ def _weight(p: Record, e: Record, f: Factor) -> float:
 
 
 @inlined
-def _follow_run(p: Record, e: Record) -> None:
-    raised = p.unmuted > p.knee
+def _follow_run(p: Record, e: Record, wild: bool) -> None:
+    raised = wild or p.unmuted > p.knee
     e.recent += _RECENT_WEIGHT * (raised - e.recent)
     if e.recent < 0.02:
         e.recent = e.run = 0.0
-    elif raised and (e.run >= 3 or p.unmuted > _FAR * p.bound):
+    elif raised and (wild or e.run >= 3 or p.unmuted > _FAR * p.bound):
         e.run += 1
     else:
         e.run = max(e.run - _LEAK, 0.0)
@@ -97,7 +119,7 @@ def challenge(p: Record, e: Record, blind: bool) -> None:
     """Start, train, crown or drop the challenger, after the model has learned the event."""
     model, rival = factor_at(at(e, p.model), p.size), factor_at(at(e, p.challenger), p.size)
     e.challenged = min(e.challenged + 1, 1 << 30)
-    if p.reverts:
+    if e.challenge == FORMER and (p.reverts or _is_like_before(p, e, model, rival)):
         copy_factor(rival, model)
         e.challenge, e.accepted, e.run = NO_CHALLENGE, False, 0.0
     elif e.run >= _RUN_TO_CHALLENGE and e.challenge != RUN:
@@ -106,10 +128,7 @@ def challenge(p: Record, e: Record, blind: bool) -> None:
     elif blind and e.challenge != RUN and e.challenge != RELEARNING:
         e.challenge, e.challenged = RELEARNING, -max(min(e.window // 4, _LONGEST_RELEARNING), p.usual_warmup)
         reset(rival)
-    elif e.challenge == RUN and e.run == 0:
-        e.challenge = NO_CHALLENGE
-    elif e.challenge == FORMER and e.challenged > _FORMER_KEPT and not p.seasons:
-        # With seasons it is kept: the profile takes the change over in time, and what is left is as before.
+    elif e.run == 0 if e.challenge == RUN else e.challenge == FORMER and e.challenged > _FORMER_KEPT:
         e.challenge = NO_CHALLENGE
     if e.challenge == RUN or e.challenge == RELEARNING:
         _train(p, e, rival)
@@ -120,8 +139,32 @@ def challenge(p: Record, e: Record, blind: bool) -> None:
                 e.accepted, e.run, e.recent = True, 0.0, 0.0
                 e.window = e.window_left = 0  # it may have learned a passing turmoil: check it soon
                 clear(at(e, p.reported), p.past - p.reported)
+            e.like_before = 0
             e.challenge, e.challenged = FORMER if e.challenge == RUN else NO_CHALLENGE, 0
             clear(at(e, p.smoothed), p.stride - p.smoothed)
+
+
+@inlined
+def _is_like_before(p: Record, e: Record, model: Factor, former: Factor) -> bool:
+    """A model that was widened by a passing turmoil finds nothing odd in the calm that follows."""
+    arrange(former, p.role)
+    present, _ = centre(former, p.row, p.role, p.delta, p.z)
+    distance = measure(p, former, p.role, p.z, present, 1.0)[0]
+    fits = (
+        distance < p.knee and distance + _log_volume(p, former) < p.single + _log_volume(p, model) - _BETTER
+    )
+    e.like_before = e.like_before + 1 if fits else max(e.like_before - 3, 0)
+    return bool(e.like_before >= _CALM_TO_GO_BACK)
+
+
+@compiled
+def _log_volume(p: Record, f: Factor) -> float:
+    """With the squared distance, this is minus twice the log likelihood."""
+    total = 0.0
+    for j in range(f.size):
+        if p.role[f.order[j]] == JUDGED:
+            total -= math.log(precision(f, j) * divisor(f))
+    return total
 
 
 @inlined

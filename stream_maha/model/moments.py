@@ -84,7 +84,7 @@ class Moments:
         return self._in_order()[2] > 0
 
     def learn(self, rows: Floats) -> None:
-        rows = np.require(rows, np.float64, "CW")
+        rows = np.require(rows, np.float64, ["C", "W"])
         if rows.ndim != 2 or rows.shape[1] != self.width:
             raise ValueError(f"Expected rows of {self.width} values, not an array of shape {rows.shape}.")
         self._state = np.require(self._state, requirements="W")  # it may have come from a memory map

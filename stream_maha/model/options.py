@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from stream_maha.errors import UserError, did_you_mean
 
-DEFAULT_HALF_LIFE = 1200
+DEFAULT_HALF_LIFE = 3000
 LARGEST_VALUE = 1e100  # anything beyond it, infinity included, is treated as missing
 MAX_COLUMNS = 1024
 MAX_LEVELS = 32

@@ -8,16 +8,19 @@ import math
 from stream_maha.model.factor import MISSING, Factor, divisor, scatter
 from stream_maha.model.habits import is_flag
 from stream_maha.model.layout import BIN_SIZE, SEASON_SIZE, VISIT_SIZE, as_season
+from stream_maha.model.learning import NO_CHALLENGE, RUN
 from stream_maha.model.options import LARGEST_VALUE
 from stream_maha.model.pointers import Pointer, Record, at, clear, compiled, inlined
 
-# The visit in progress; then a sum and a count for each column.
-_NUMBER, _BINS_PASSED, _EVENTS, _PHASE_SUM, _MISFIT_SUM = range(VISIT_SIZE)
+# The visit in progress; then a tally for each column.
+_NUMBER, _BINS_PASSED, _RUN_BEGAN, _EVENTS, _PHASE_SUM, _MISFIT_SUM = range(VISIT_SIZE)
+_MEAN, _COUNT, _LEVEL = range(3)
 # A bin; then for each column its value, and the part of its last departure that was not learned.
 _VISITS, _PHASE, _MISFIT, _EARLIER_MISFIT = range(BIN_SIZE)
 
-_MEMORY = 5.0  # visits
-_ORDINARY = 2.0  # standard deviations. Twice as far out, a departure is learned only if it comes again
+_CHANCE = 1.0  # how much of one event's misfit is put down to noise
+_MEMORY = 9.0  # visits
+_ORDINARY = 2.5  # standard deviations; a departure twice as large is gross
 
 
 @compiled
@@ -43,7 +46,7 @@ def subtract_profile(p: Record, e: Record, time: float) -> None:
                         p.role[j] = MISSING
                 return
     for j in range(p.numeric):
-        p.role[j] = MISSING
+        p.role[j], p.baseline[j] = MISSING, 0.0
 
 
 @compiled
@@ -55,6 +58,8 @@ def learn_profile(p: Record, e: Record, f: Factor, x: Pointer, time: float) -> N
             return
         number = math.floor(place)
         ahead = number - visit[_NUMBER]
+        if e.challenge == RUN and e.challenged == 1:
+            visit[_RUN_BEGAN] = visit[_BINS_PASSED]
         if visit[_EVENTS] and ahead != 0:
             if -season.bins / 2 < ahead < 0:
                 continue  # late; anything earlier still means that the visit's own time was wrong
@@ -67,46 +72,58 @@ def learn_profile(p: Record, e: Record, f: Factor, x: Pointer, time: float) -> N
             visit[_MISFIT_SUM] += min(p.single * p.allowance / p.dof, 1e100)
         for j in range(p.numeric):
             if abs(x[j]) <= LARGEST_VALUE:
-                # A running mean, which keeps a constant exact.
-                sums = at(visit, VISIT_SIZE + 2 * j)
-                sums[1] += 1
-                sums[0] += (x[j] - sums[0]) / sums[1]
+                tally = _tally(visit, j)
+                tally[_COUNT] += 1
+                tally[_MEAN] += (x[j] - tally[_MEAN]) / tally[_COUNT]
 
 
 @compiled
 def _end_visit(p: Record, e: Record, f: Factor, season: Record) -> None:
+    """Learn a share of an ordinary departure, and all of a gross one that the last visit had too."""
     visit = _visit(p, e, season)
     number, phase = int(visit[_NUMBER]), visit[_PHASE_SUM] / visit[_EVENTS]
-    own, means = _bin(p, e, season, number), p.spare
+    own, means, limits = _bin(p, e, season, number), p.spare, p.z
     for j in range(p.numeric):
-        means[j] = visit[VISIT_SIZE + 2 * j] if visit[VISIT_SIZE + 2 * j + 1] else math.nan
-    if not own[_VISITS]:
-        own[_PHASE] = phase
-        for j in range(p.numeric):
-            own[BIN_SIZE + 2 * j] = math.nan
+        tally = _tally(visit, j)
+        means[j] = tally[_MEAN] if tally[_COUNT] else math.nan
+        tally[_MEAN] = tally[_COUNT] = 0.0
+        if not own[_VISITS]:
+            own[_PHASE], own[BIN_SIZE + 2 * j] = phase, math.nan
     _predict(p, e, season, number, phase, means)
     # A bin that fits badly twice running, such as one that holds a sharp edge, is judged more loosely.
-    misfit = visit[_MISFIT_SUM] / visit[_EVENTS] - 3 / math.sqrt(visit[_EVENTS] * max(p.dof, 1))
+    misfit = visit[_MISFIT_SUM] / visit[_EVENTS] - _CHANCE / math.sqrt(visit[_EVENTS] * max(p.dof, 1))
     own[_EARLIER_MISFIT], own[_MISFIT] = own[_MISFIT], misfit
+    own[_VISITS] += 1
+    clear(at(visit, _EVENTS), VISIT_SIZE - _EVENTS)
+    # A change that outlasts half a period is a new level, which the model's mean keeps. A shorter one may
+    # be a new part of the pattern, so for that long gross departures count from the level before it.
+    lasting = visit[_BINS_PASSED] - visit[_RUN_BEGAN] > season.bins / 2
+    # One share for all columns, to keep their correlations; none while the model is in doubt.
+    share = 1.0 if e.challenge == NO_CHALLENGE else 0.0
     for position in range(f.size):
         j = f.order[position]
-        if j >= p.numeric or means[j] != means[j]:
+        if j < p.numeric:
+            if lasting and e.challenge != RUN:
+                _tally(visit, j)[_LEVEL] = f.mean[position]
+            limits[j] = math.inf
+            if p.robust and e.events >= p.warmup:
+                limits[j] = _ORDINARY * math.sqrt(scatter(f, position, 0 * j) / divisor(f))
+            p.delta[j] = means[j] - p.baseline[j] - f.mean[position]
+            if abs(p.delta[j]) > limits[j] > 0:
+                share = min(share, max(2 - abs(p.delta[j]) / limits[j], 0.0))
+    for j in range(p.numeric):
+        entry, departure = at(own, BIN_SIZE + 2 * j), means[j] - p.baseline[j] - _tally(visit, j)[_LEVEL]
+        if means[j] != means[j]:
             continue
-        entry, departure = at(own, BIN_SIZE + 2 * j), means[j] - p.baseline[j]
-        if departure != departure or (own[_VISITS] == 1 and _is_fluke(p, e, season, number, j, means[j])):
+        if departure != departure or (own[_VISITS] == 2 and _is_fluke(p, e, season, number, j, means[j])):
             entry[0] = means[j]
             continue
-        ordinary = departure
-        if p.robust and e.events >= p.warmup and departure != 0:
-            spread = math.sqrt(scatter(f, position, 0 * j) / divisor(f))
-            ordinary *= min(max(2 - abs(departure) / (_ORDINARY * spread), 0.0), 1.0)
-        repeated = _nearer_zero(departure - ordinary, entry[1])
-        entry[0] += ordinary / min(own[_VISITS] + 1, _MEMORY) + repeated
-        entry[1] = departure - ordinary - repeated
+        gross = departure * min(max(abs(departure) / limits[j] - 1, 0.0), 1.0) if departure else 0.0
+        repeated = 0.0 if lasting and e.challenge == RUN else _nearer_zero(gross, entry[1])
+        entry[0] += repeated + (share * p.delta[j] / min(own[_VISITS], _MEMORY) if limits[j] else 0.0)
+        entry[1] = gross - repeated
         if abs(repeated) > abs(departure) / 2:
             own[_MISFIT] = 0.0  # that explains it
-    own[_VISITS] += 1
-    clear(at(visit, _EVENTS), VISIT_SIZE - _EVENTS + 2 * p.numeric)
 
 
 @compiled
@@ -156,7 +173,12 @@ def _visit(p: Record, e: Record, season: Record) -> Pointer:
 
 
 @inlined
+def _tally(visit: Pointer, j: int) -> Pointer:
+    return at(visit, VISIT_SIZE + 3 * j)
+
+
+@inlined
 def _bin(p: Record, e: Record, season: Record, number: int) -> Pointer:
     return at(
-        _visit(p, e, season), VISIT_SIZE + 2 * p.numeric + number % season.bins * (BIN_SIZE + 2 * p.numeric)
+        _visit(p, e, season), VISIT_SIZE + 3 * p.numeric + number % season.bins * (BIN_SIZE + 2 * p.numeric)
     )

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numba
-
-from stream_maha.model import columns, distance, explain, incidents, learning, seasons
-from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.model import blips, columns, distance, explain, incidents, learning, seasons
+from stream_maha.model.arrays import Bools, Floats, Ints, kernel, kernel_with
 from stream_maha.model.cutoffs import set_cutoff, set_plain_cutoff
 from stream_maha.model.factor import JUDGED, MISSING, arrange, copy_factor, factor_at, is_arranged, reset
-from stream_maha.model.habits import is_flag, watch
+from stream_maha.model.habits import count_binary, is_flag, watch
 from stream_maha.model.layout import as_entity, as_plan
 from stream_maha.model.pointers import SOURCES, Pointer, Record, at, clear, compiled, copy, inlined
 from stream_maha.model.welford import centre
@@ -48,11 +46,11 @@ def _step(p: Record, e: Record, x: Pointer, time: float, mode: int) -> int:
     news = incidents.follow(p, e, x) if p.dof else incidents.NOTHING
     if p.lags:
         columns.remember_lags(p, e)
-        e.since_outlier = 0 if p.dof and p.unmuted > p.bound else min(e.since_outlier + 1, p.lags)
     if p.smoothing < 1 and p.dof:
         distance.remember_deviation(p, e)
     if mode == LEARN:
         _learn(p, e, x, time)
+    e.since_outlier = 0 if p.dof and p.unmuted > p.bound else min(e.since_outlier + 1, p.lags + 1)
     return news
 
 
@@ -83,7 +81,7 @@ def _score(p: Record, e: Record, x: Pointer, section: int, mode: int) -> None:
     if p.smoothing < 1:
         distance.set_deviation(p, e, f)
         p.unmuted = distance.measure_deviation(p, f, p.role)
-    p.distance = p.unmuted + p.rarities * p.cutoff
+    p.distance = p.unmuted + p.rarities * p.law_cutoff
 
 
 @compiled
@@ -95,8 +93,7 @@ def _look_again(p: Record, e: Record, x: Pointer, mode: int) -> None:
         explain.expect_absent(p)
     if anomalous and e.since_outlier < p.lags and p.smoothing == 1:
         explain.open_view(p)
-        for column in range(p.numeric, p.numeric + p.judged * p.lags):
-            p.shown_role[column] = MISSING
+        explain.set_lags_aside(p)
         without_lags = explain.look(p, x)
         if without_lags < min(p.cutoff, p.knee):
             p.distance = without_lags
@@ -106,7 +103,7 @@ def _look_again(p: Record, e: Record, x: Pointer, mode: int) -> None:
         if anomalous and p.mutes:
             p.distance = shown
     if mode == EXPLAIN:
-        explain.explain(p, x, p.distance)
+        explain.explain(p, p.distance)
     p.context_distance = context_distance
 
 
@@ -114,6 +111,7 @@ def _look_again(p: Record, e: Record, x: Pointer, mode: int) -> None:
 def _learn(p: Record, e: Record, x: Pointer, time: float) -> None:
     model = factor_at(at(e, p.model), p.size)
     p.unusable += p.gaps
+    count_binary(p, e, x)
     usable = not p.judged and p.present > 0
     for j in range(p.judged):
         if p.role[j] != MISSING:
@@ -122,7 +120,9 @@ def _learn(p: Record, e: Record, x: Pointer, time: float) -> None:
     if usable:
         f = factor_at(p.factor, p.size)
         learning.learn(p, e, f)
-        blind = watch(p, e, f, x)
+        if p.robust and blips.may_be_blip(p, e):
+            blips.note_blip(p, e, f)
+        blind = watch(p, e, f)
         if p.robust and (blind or learning.is_challenged(e)):
             learning.challenge(p, e, blind)
         if p.inputs > p.numeric:
@@ -183,7 +183,7 @@ def _entry_points(sources: bytes) -> tuple[Callable[..., tuple[int, int]], Any, 
             row += 1
         return row, written
 
-    @numba.njit(cache=True, error_model="numpy", _nrt=False)  # keeps the GIL, which guards the plan's scratch
+    @kernel_with(nogil=False)  # the GIL guards the plan's scratch space
     def one(plan: int, entity: int, event: bytes, mode: int) -> float:
         """`event` is the inputs and then the time, as doubles."""
         _ = sources

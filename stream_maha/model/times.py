@@ -60,7 +60,7 @@ def local_seconds(seconds: Floats, timezone: str) -> Floats:
     quarters = np.floor(seconds / _QUARTER_HOUR)
     starts = np.flatnonzero(np.diff(quarters, prepend=math.nan) != 0)
     offsets = [_utc_offset(quarter, timezone) for quarter in quarters[starts].tolist()]
-    return seconds + np.repeat(offsets, np.diff(starts, append=len(seconds)))
+    return np.asarray(seconds + np.repeat(offsets, np.diff(starts, append=len(seconds))))
 
 
 def local_second(seconds: float, timezone: str) -> float:

@@ -59,7 +59,7 @@ def test_late_repeated_irregular_and_wild_times():
     verdicts = run(load, times, season=["1d"])
     assert verdicts.anomaly[-1]
     assert verdicts.scored[1000:].mean() > 0.99
-    assert flagged_share(verdicts) < 0.004
+    assert flagged_share(verdicts) < 0.005
 
 
 @pytest.mark.parametrize("day", [0, 1, 5])

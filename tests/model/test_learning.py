@@ -73,6 +73,28 @@ def test_no_burst_blinds_or_poisons(start, length, size):
     assert verdicts.anomaly[-500:].mean() < 0.01
 
 
+@pytest.mark.parametrize("length", [20, 100, 400])
+@pytest.mark.parametrize("size", [5, 30, 1e6])
+def test_no_spell_of_noise_blinds(length, size):
+    rows = noise(3000 + length, 4)
+    rows[2000 : 2000 + length, 1] *= size
+    rows[-1] = [0, 9, 0, 0]
+    assert run(rows).anomaly[-1]
+
+
+def test_scattered_faults_of_various_sizes_stay_visible():
+    rng, rows = np.random.default_rng(1), noise(30_000, 3)
+    planted = np.flatnonzero(rng.random(29_000) < 0.01) + 1000
+    rows[planted, 0] += rng.uniform(10, 50, len(planted))
+    assert run(rows).anomaly[planted].mean() > 0.98
+
+
+def test_a_young_model_does_not_absorb_a_burst():
+    rows = noise(130, 3)
+    rows[100:, 0] += 15
+    assert run(rows).anomaly[100:].all()
+
+
 def test_going_back_soon_after_a_change_was_accepted_is_no_anomaly():
     rows = noise(3000, 4)
     rows[2000:2150, 0] += 30
