@@ -3,9 +3,8 @@
 import copy
 import os
 import struct
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 from warnings import warn
@@ -15,7 +14,7 @@ from river import base
 
 from stream_maha.errors import UserError
 from stream_maha.estimators import saved
-from stream_maha.estimators.fields import Event, Table, as_time, event_row
+from stream_maha.estimators.fields import Event, Table, as_time, event_row, quick_reader
 from stream_maha.estimators.survey import NO_VALUE, Survey
 from stream_maha.model.arrays import Floats
 from stream_maha.model.bank import Bank, Learned
@@ -214,15 +213,14 @@ class MahalanobisDetector(base.AnomalyDetector):
             assert self.bank
             single = self._the_single = Single(self.bank)
             self._step, self._plan, self._entity, self._pack = single.parts()
-            inputs = self.bank.options.inputs
-            self._values: Callable[[Event], Sequence[Any]] = itemgetter(*inputs, inputs[0])  # and any time
+            self._values = quick_reader(self.bank, self.time)
         return self._the_single
 
     def _take(self, x: Event, mode: int) -> float:
-        """The long way: for missing values, text, categories, seasons and new fields."""
+        """The long way: for missing values, numeric text, new levels and new fields."""
         single = self._single()
         event = self._encode(x, single)
-        if not (self._options.categorical or self._options.season) and len(x) >= len(single.inputs):
+        if len(x) >= len(single.inputs):
             self._usual_length = len(x)
         return self._step(self._plan, self._entity, event, mode)
 

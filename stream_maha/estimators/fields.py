@@ -1,16 +1,18 @@
 """Dicts, arrays and frames as the rows that the model takes."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from stream_maha.errors import UserError
 from stream_maha.model.arrays import Floats
+from stream_maha.model.bank import Bank
 from stream_maha.model.levels import LevelNames, encode_levels, level_code, level_name
 from stream_maha.model.options import Options
-from stream_maha.model.times import epoch_seconds, to_seconds
+from stream_maha.model.times import epoch_seconds, local_second, to_seconds
 
 Event = Mapping[Any, Any]
 _NO_VALUE = {"", "na", "n/a", "null", "none", "<na>"}
@@ -53,6 +55,27 @@ def event_row(x: Event, options: Options, names: LevelNames) -> list[float]:
         if level is not None:
             names[row[-1]] = level
     return row
+
+
+def quick_reader(bank: Bank, time: Hashable) -> Callable[[Event], Sequence[Any]]:
+    """Gives a whole event's inputs and then its time. Raises `KeyError` at an absent field or a new level."""
+    options = bank.options
+    numeric = (*options.judged, *options.context)
+    if not (options.categorical or options.season):
+        return itemgetter(*numeric, numeric[0])  # any number will do for the time
+
+    def read(x: Event) -> list[Any]:
+        row = [x[name] for name in numeric]
+        for name in options.categorical:
+            level = x[name]
+            row.append(level_code(level if type(level) is str else as_level(level)))
+            if row[-1] not in bank.level_names:
+                raise KeyError(level)
+        zone = options.timezone
+        row.append(local_second(as_time(time, x[time], zone), zone) if options.season else 0.0)
+        return row
+
+    return read
 
 
 class Table:

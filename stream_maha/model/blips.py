@@ -31,7 +31,15 @@ _ROOM = 0.12  # times the bound: where a blip lies once there is room for it
 
 @inlined
 def may_be_blip(p: Record, e: Record) -> bool:
-    return bool(p.dof and _felt(p) * p.single > _NOTABLE * p.bound and (e.since_outlier or e.run < _LONGEST))
+    """A quick test, since no one column is further out than the whole event."""
+    distance = _felt(p) * p.single
+    if not (p.dof and distance > _NOTABLE * p.bound and (e.since_outlier or e.run < _LONGEST)):
+        return False
+    stirs = distance > _GROSS * p.bound
+    for j in range(p.judged):
+        h = habits_of(p, e, j)
+        stirs |= rests(e, h) and p.row[j] != h.home
+    return bool(stirs)
 
 
 @compiled

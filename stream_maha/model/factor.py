@@ -121,14 +121,27 @@ def precision(f: Factor, j: int) -> float:
 @inlined
 def whiten(f: Factor, z: Pointer, known: int, width: int) -> None:
     """Solve L·z = z in place for the first `known` positions, and take their effect off the rest."""
-    for j in range(known):
-        value = z[j]
-        if f.pivot[j] > 0:
-            below = column(f, j)
-            for row in range(j + 1, width):
-                z[row] -= value * below[row]
-        elif value != 0 and abs(value) <= resolution(f, j):
-            z[j] = 0.0
+    for j in range(0, known - 1, 2):  # two columns in one pass, since the loops are short
+        first, second = column(f, j), column(f, j + 1)
+        a = _settle(f, z, j)
+        z[j + 1] -= a * first[j + 1]
+        b = _settle(f, z, j + 1)
+        for row in range(j + 2, width):
+            z[row] = z[row] - a * first[row] - b * second[row]
+    if known % 2:
+        a, first = _settle(f, z, known - 1), column(f, known - 1)
+        for row in range(known, width):
+            z[row] -= a * first[row]
+
+
+@inlined
+def _settle(f: Factor, z: Pointer, j: int) -> float:
+    """What position j passes on. One without a pivot passes on nothing, and ignores rounding noise."""
+    if f.pivot[j] > 0:
+        return z[j]  # type: ignore[no-any-return]
+    if z[j] != 0 and abs(z[j]) <= resolution(f, j):
+        z[j] = 0.0
+    return 0.0
 
 
 @inlined
@@ -139,23 +152,37 @@ def add_outer(f: Factor, delta: Pointer, z: Pointer, weight: float, decay: float
     """
     left = weight  # what the earlier columns have not used up
     spent = 1.0 / weight if weight > 0 else math.inf
-    for j in range(width):
-        old, value = decay * f.pivot[j], z[j]
-        f.pivot[j] = old + left * value * value
-        if value == 0 or left == 0:
-            continue
-        below = column(f, j)
-        if old > 0:
-            ratio = value / old
-            before, spent = spent, spent + value * ratio
-            left = 1.0 / spent
-            keep, gain = (before * left, ratio * left) if left > 0 else (0.0, 1.0 / value)
-        else:
-            keep, gain, left = 0.0, 1.0 / value, 0.0
-        for row in range(j + 1, width):
-            entry, rest = below[row], delta[row]
-            below[row] = keep * entry + gain * rest
-            delta[row] = rest - value * entry
+    for j in range(0, width - 1, 2):
+        first, second, a, b = column(f, j), column(f, j + 1), z[j], z[j + 1]
+        keep_a, gain_a, left, spent = _rotate(f, j, a, decay, left, spent)
+        keep_b, gain_b, left, spent = _rotate(f, j + 1, b, decay, left, spent)
+        first[j + 1] = keep_a * first[j + 1] + gain_a * delta[j + 1]
+        for row in range(j + 2, width):
+            upper, lower, rest = first[row], second[row], delta[row]
+            first[row] = keep_a * upper + gain_a * rest
+            rest -= a * upper
+            second[row] = keep_b * lower + gain_b * rest
+            delta[row] = rest - b * lower
+    if width % 2:
+        _rotate(f, width - 1, z[width - 1], decay, left, spent)
+
+
+@inlined
+def _rotate(
+    f: Factor, j: int, value: float, decay: float, left: float, spent: float
+) -> tuple[float, float, float, float]:
+    """Update pivot j. Returns the shares of L and of δ in its new column, and the new `left` and `spent`."""
+    old = decay * f.pivot[j]
+    f.pivot[j] = old + left * value * value
+    if value == 0 or left == 0:
+        return 1.0, 0.0, left, spent
+    if old > 0:
+        ratio = value / old
+        total = spent + value * ratio
+        left = 1.0 / total
+        if left > 0:
+            return spent * left, ratio * left, left, total
+    return 0.0, 1.0 / value, 0.0, spent
 
 
 @inlined

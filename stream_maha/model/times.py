@@ -26,6 +26,8 @@ def to_seconds(value: object, timezone: str = "UTC") -> float:
 
     A time without a UTC offset is in `timezone`.
     """
+    if type(value) is float and abs(value) < _UNITS[0][0]:
+        return value
     moment = _parse(value) if isinstance(value, str) else value
     if isinstance(moment, np.datetime64):
         moment = moment.astype("datetime64[us]").item()
