@@ -57,7 +57,10 @@ def note_blip(p: Record, e: Record, f: Factor) -> None:
         h.blips = max(h.blips + (1.0 if rests(e, h) or scattered else -_TAME), 0.0)
     h.blip = max(h.blip, blip)
     if h.blips >= TOO_MANY_BLIPS:
-        _make_room(p, f, position, float(min(h.blip, h.earlier_blip)))
+        for k in range(f.size):  # in its lags too, where it comes next
+            lag = f.order[k] - p.numeric
+            if k == position or (0 <= lag < p.judged * p.lags and lag % p.judged == j):
+                _make_room(p, f, k, float(min(h.blip, h.earlier_blip)))
     if not e.since_outlier and e.run < 2.5 and e.heaviness > _RESTLESS:  # a burst's second event
         h.blips += 1
 
@@ -82,7 +85,8 @@ def _furthest_out(p: Record, f: Factor) -> tuple[int, float, float]:
         spread = math.sqrt(variance) if f.pivot[k] > 0 else max(math.sqrt(variance), resolution(f, k))
         if p.role[f.order[k]] == JUDGED and abs(p.z[k]) > score * spread:
             position, score, size = k, abs(p.z[k]) / spread, min(abs(p.z[k]), 1e38)
-    return position, score, size
+    # A regression on lags that seldom move can overstate it.
+    return position, score, min(size, abs(p.row[f.order[position]] - f.mean[position]))
 
 
 @inlined
