@@ -54,6 +54,7 @@ def _findings(config: "Config") -> Iterator["Finding"]:
 
 
 def _try_sample(config: "Config") -> Iterator["Finding"]:
+    from stream_maha.analysis.wording import count
     from stream_maha.connectors.kafka.plain import newest_records
     from stream_maha.connectors.kafka.preflight import Finding
     from stream_maha.pipeline.partition import Partition, spread_entities
@@ -69,6 +70,9 @@ def _try_sample(config: "Config") -> Iterator["Finding"]:
         messages += len(records.offsets)
         rejects += outcome.rejects
     yield from (Finding("error", error) for error in dict.fromkeys(errors))
+    audit = max((each.audit for each in partitions.values()), key=lambda each: each.events, default=None)
+    if audit and audit.events and not audit.done:  # `run` would find these only after more events
+        yield from (Finding("warning", error) for error in audit.errors(settings))
     text = f"{messages - len(rejects):,} of the newest {messages:,} messages are readable"
     if rejects:
         hopeless = len(rejects) > kafka.max_rejected_share * messages
@@ -85,9 +89,8 @@ def _try_sample(config: "Config") -> Iterator["Finding"]:
 
     each = Partition(settings, kafka.topic, 0).bytes_per_entity
     seen = sum(partition.entities for partition in partitions.values())
-    text = (
-        f"memory: about {_BASE_MEGABYTES + seen * each / 1e6:,.0f} MB for the {seen:,} models in this sample"
-    )
+    megabytes = _BASE_MEGABYTES + seen * each / 1e6
+    text = f"memory: about {megabytes:,.0f} MB for the {count(seen, 'model')} in this sample"
     if settings.entity:
         limit = f"{settings.max_entities * each / 1e6:,.0f} MB a partition at events.max_entities"
         text += f"; {each:,} bytes an entity, so up to {limit}"

@@ -26,7 +26,7 @@ File = Annotated[
     ),
 ]
 ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="A YAML config, such as the daemon's.")
+    Path | None, typer.Option("--config", "-c", metavar="FILE", help="A YAML config, such as the daemon's.")
 ]
 Features = Annotated[
     str | None, typer.Option(metavar="COL,COL", help="The columns to watch. Default: every measurement.")

@@ -115,6 +115,10 @@ class Partition:
         return self._incidents.current()
 
     @property
+    def audit(self) -> FieldAudit:
+        return self._reader.audit
+
+    @property
     def bytes_per_entity(self) -> int:
         return self.bank.bytes_per_slot + EntityTable.BYTES_PER_ENTITY
 
@@ -134,7 +138,7 @@ class Partition:
             "partition": self.number,
             "next_offset": int(self.next_offset),
             "settings": asdict(replace(self.settings, options=options)),
-            "audit": msgspec.to_builtins(self._reader.audit),
+            "audit": msgspec.to_builtins(self.audit),
             "notes": self.notes,
             "bank": bank_meta,
         }

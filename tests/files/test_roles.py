@@ -31,6 +31,8 @@ NOT_FEATURES = {
     "is_anomaly": (FLAGS == 1, "label"),
     "changepoint": (FLAGS * 1.0, "label"),
     "y": (FLAGS, "label"),
+    "fault": (1 - 2 * FLAGS, "label"),
+    "flow": (["Bad Input", "Bad Input", "Timeout", 2.5] * (ROWS // 4), "under half"),
     "state": (["on", "off"] * (ROWS // 2), "text, such as 'on'"),
     "comment": ([""] * ROWS, "empty"),
 }
@@ -109,6 +111,18 @@ def test_labels_in_each_spelling(tmp_path, marks):
         result = read(save(tmp_path, content), label="truth")
         assert_clean(result)
         assert np.flatnonzero(result.labels).tolist() == [SPIKE]
+
+
+def test_a_column_of_mostly_words_can_be_named_as_a_feature(tmp_path):
+    path = save(tmp_path, with_column("flow", NOT_FEATURES["flow"][0]))
+    values = read(path, features=["load", "flow"]).values[:, 1]
+    np.testing.assert_array_equal(values, [np.nan, np.nan, np.nan, 2.5] * (ROWS // 4))
+
+
+def test_a_table_saved_as_one_json_object_is_refused(tmp_path):
+    columns = {name: dict.fromkeys(range(1000), 1.5) for name in "abc"}
+    with pytest.raises(UserError, match=r"one JSON object with 3,000 fields.*lines=True"):
+        read(save(tmp_path, json.dumps(columns)))
 
 
 def test_a_category_may_be_empty_throughout(tmp_path):

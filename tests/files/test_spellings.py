@@ -78,10 +78,13 @@ DATES = {
             "%B %d, %Y %H:%M",
             "%a, %d %b %Y %H:%M:%S GMT",
             "%Y%m%d%H%M%S",
+            "%b %d, %Y @ %H:%M:%S.000",
+            "%d/%b/%Y:%H:%M:%S +0000",
         )
     },
     "unpadded": lambda when: f"{when.month}/{when.day}/{when.year} {when.hour}:{when.minute}",
     "offset": lambda when: when.replace(tzinfo=UTC).astimezone(timezone(timedelta(hours=-5))).isoformat(),
+    "offset and zone": lambda when: f"{when + timedelta(hours=1)} +0100 CET",
     "epoch": lambda when: when.replace(tzinfo=UTC).timestamp(),
     "epoch in ms": lambda when: int(when.replace(tzinfo=UTC).timestamp()) * 10**3,
     "epoch in ns": lambda when: int(when.replace(tzinfo=UTC).timestamp()) * 10**9,

@@ -46,6 +46,14 @@ def test_check_names_each_fault(deploy, broker):
     assert report.count("'pressure'") == 1
 
 
+@pytest.mark.parametrize(("field", "failed", "said"), [("A", 1, "Did you mean 'a'"), ("flow", 0, "warning")])
+def test_check_finds_an_absent_field_in_a_few_messages(deploy, field, failed, said):
+    deployment = deploy(events={"features": [field, "b"]})
+    deployment.produce(events(10))
+    status, report = check(deployment)
+    assert status == failed and said in report and f"has the field {field!r}" in report
+
+
 def test_check_fails_on_an_unreadable_topic_and_an_unusable_directory(deploy):
     deployment = deploy()
     deployment.configure(state={"directory": str(deployment.path / "state")})

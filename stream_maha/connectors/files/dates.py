@@ -15,7 +15,7 @@ from stream_maha.pipeline.decoding import timestamps
 
 EPOCH, ISO, SERIAL = "epoch", "iso", "serial"
 _IN_DIGITS = r"(\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d{2,4})([^.\d]|$)"
-_WITH_MONTH_NAME = r"(\p{L}{3}, )?\d\d?[- ]\p{L}{3,9}[- ]\d\d|\p{L}{3,9} \d\d?,? \d{4}"
+_WITH_MONTH_NAME = r"(\p{L}{3}, )?\d\d?[-/ ]\p{L}{3,9}[-/ ]\d\d|\p{L}{3,9} \d\d?,? \d{4}"
 DATE = rf"^\s*({_IN_DIGITS}|{_WITH_MONTH_NAME})"
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[-+.:\dZ]*$"
 COMPACT = r"^(19|20)\d\d(0[1-9]|1[012])[0-3]\d(T?\d{6}|\d{4})?$"
@@ -26,10 +26,11 @@ _NUMERIC_DAYS = [
     for order in (("%d", "%m"), ("%m", "%d"))
 ]
 _DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", *_NUMERIC_DAYS]
-_DAYS += ["%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"]
+_DAYS += ["%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d/%B/%Y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"]
 _CLOCKS = [
     "%H:%M:%S%.f",
     "%H:%M:%S%.f%#z",
+    "%H:%M:%S%.f %z %Z",
     "%H:%M:%S%.f UTC",
     "%H:%M:%S GMT",
     "%H:%M:%S,%3f",
@@ -37,7 +38,7 @@ _CLOCKS = [
     "%I:%M:%S %p",
     "%I:%M %p",
 ]
-_TIMES = ["", *map("".join, product((" ", "T", ", "), _CLOCKS))]
+_TIMES = ["", *map("".join, product((" ", "T", ", ", " @ ", ":"), _CLOCKS))]
 _SERIAL_OF_1970 = 25569
 
 
@@ -51,7 +52,7 @@ def time_formats(cells: pl.Series) -> list[str]:
     text = text.filter(text.str.contains(DATE))
     if len(text) <= cells.count() / 2:
         return [SERIAL] if _are_serial(cells) else [EPOCH, ISO]
-    days = text.str.replace(r",?[ T]\d\d?:.*", "").unique()
+    days = text.str.replace(r"(,| @)?[ T:]\d\d?:.*", "").unique()
     fits = {day: _parse(days, day).count() for day in _DAYS}
     day = max(fits, key=fits.__getitem__)
     swapped = day.replace("%d", "%_").replace("%m", "%d").replace("%_", "%m")

@@ -40,11 +40,10 @@ def guess_time(columns: Collection[Column]) -> Column | None:
 
 def guess_time_of_day(day: Column, columns: Collection[Column]) -> Column | None:
     """The column that completes one of dates alone."""
-    clocks = [
-        column for column in columns if column.mostly_matches(_TIME_OF_DAY) and column.is_called(".*time")
-    ]
-    only_days = day.cells.dtype == pl.String and day.has_dates and not day.mostly_matches(":")
-    return clocks[0] if only_days and len(clocks) == 1 and not day.is_json else None
+    if day.is_json or day.cells.dtype != pl.String or not day.has_dates or day.mostly_matches(":"):
+        return None
+    clocks = [each for each in columns if each.is_called(".*time") and each.mostly_matches(_TIME_OF_DAY)]
+    return clocks[0] if len(clocks) == 1 else None
 
 
 def guess_entity(columns: Collection[Column], keys: Collection[str], whole: bool) -> Column | None:
@@ -67,7 +66,7 @@ def why_left_out(column: Column, whole: bool) -> str | None:
     cells, numbers = column.cells, column.numbers
     few = cells.n_unique() <= MAX_LEVELS
     if (column.is_called(_LABEL) and few and not column.has_fractions) or (
-        column.is_called(_BINARY_LABEL) and numbers is not None and numbers.is_in([0.0, 1.0]).all()
+        column.is_called(_BINARY_LABEL) and numbers is not None and numbers.is_in([-1.0, 0.0, 1.0]).all()
     ):
         return "its name is that of a label (--label compares the verdicts with it)"
     if numbers is not None:
@@ -80,6 +79,8 @@ def why_left_out(column: Column, whole: bool) -> str | None:
         return f"it holds times, such as {column.example}"
     if cells.dtype != pl.String:
         return f"its type is {cells.dtype}"
+    if column.has_some_numbers:
+        return "under half of its values are numbers (--features takes it, with the rest as missing)"
     use = " (it could be --entity, or categorical)" * few or " (it could be --entity)" * column.is_called(
         _ENTITY
     )

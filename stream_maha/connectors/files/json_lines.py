@@ -57,6 +57,11 @@ def sample_json(messages: Spans, whole: bool) -> Sample:
             break
     if not documents:
         raise UserError(f"None of the first events is a JSON object. {fault}")
+    if whole and len(messages) == 1 and len(found) > _MAX_FIELDS:
+        raise UserError(
+            f"The input is one JSON object with {len(found):,} fields, not JSON Lines. Put each event on a "
+            "line of its own, as pandas does with `to_json(orient='records', lines=True)`."
+        )
     columns = {
         name: pl.Series(name, list(map(texts.get, range(documents))), pl.String)
         for name, texts in found.items()

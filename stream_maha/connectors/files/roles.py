@@ -145,7 +145,7 @@ def _choose_features(roles: Roles, columns: dict[str, Column], whole: bool) -> N
 
 
 def _check_numbers(column: Column, decimal: str | None) -> None:
-    if column.numbers is None and column.example:
+    if column.numbers is None and column.example and not column.has_some_numbers:
         raise UserError(
             f"Column {column.name!r} holds text such as {column.example}, not numbers. "
             "Leave it out, or list it under events.categorical."

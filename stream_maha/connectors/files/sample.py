@@ -68,6 +68,12 @@ class Column:
         return numbers if len(numbers) >= max(odd.sum(), 1) else None
 
     @property
+    def has_some_numbers(self) -> bool:
+        """As in a historian's export full of "Bad Input". In JSON, each such word rejects its event."""
+        is_text = self.cells.dtype == pl.String and not self.is_json
+        return is_text and read_numbers(self.cells, self.decimal)[0].is_finite().any()
+
+    @property
     def has_fractions(self) -> bool:
         return self.numbers is not None and (self.numbers != self.numbers.round()).any()
 
