@@ -96,8 +96,13 @@ def _trade_off(normal: Histogram, anomalous: Histogram, cutoff: float, alpha: fl
         proposal += f" It is not {number(studied)}, which gave more once anomalous rows were learned too."
     if alpha * normal.count < 5:
         proposal += f" {count(normal.count, 'normal row')} are too few to pin that rate down."
-    if 2 * anomalous.above(np.array([cutoff]))[0] < anomalous.count:
-        proposal += " It misses most of the anomalous rows: a larger alpha, from the table, finds more."
+    found, at_best = anomalous.above(np.array([cutoff, cutoffs[0]]))
+    if 2 * found < anomalous.count:
+        proposal += " It misses most of the anomalous rows: " + (
+            "a larger alpha, from the table, finds more."
+            if at_best > found
+            else "no cutoff here finds more, so try other features or options."
+        )
     return [
         "The two overlap, so a cutoff trades false alarms against misses:",
         _table(("cutoff", "false alarms", "", "misses", "", ""), rows),

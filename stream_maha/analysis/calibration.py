@@ -100,6 +100,8 @@ def study_of(batches: Batches, settings: Settings) -> Trial:
 def propose(settings: Settings, study: Trial, read: Callable[[], Batches]) -> Calibration:
     """Each call of `read` goes through the data again."""
     normal, alpha = study.distances.normal, settings.options.alpha
+    if study.rows and study.rows == study.evaluation.labelled:
+        raise UserError("Every row is labelled anomalous, so none can be learned. Mark normal rows with 0.")
     if not normal.count:
         raise UserError(
             f"None of the {study.rows - study.evaluation.labelled:,} normal rows was scored, since no model "

@@ -98,7 +98,10 @@ def init(
     if not to_file:
         sys.stdout.buffer.write(text)
         return
-    output.write_bytes(text)
+    try:
+        output.write_bytes(text)
+    except OSError as error:
+        raise UserError(f"Cannot write {output}: {error.strerror}.") from None
     spelling = {"--time-format": time_format, "--decimal": decimal}
     flags = [f"{flag}={value}" for flag, value in spelling.items() if value]
     command = ["stream-maha", *(["replay", file, *flags] if file else ["run"]), "--config", str(output)]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_maha.analysis.wording import percent
+from stream_maha.errors import UserError
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.service.logs import printable
@@ -22,9 +23,11 @@ def print_alerts(alerts: Sequence[Alert]) -> bool:
         else:
             sys.stdout.buffer.write(b"".join(alert.to_json() + b"\n" for alert in alerts))
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return False
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        if isinstance(error, BrokenPipeError):
+            return False
+        raise UserError(f"Cannot write the alerts to standard output: {error.strerror}.") from None
     return True
 
 

@@ -176,7 +176,8 @@ class Recovery:
         ):
             self._setup.still_working()
             for error in partition.process(records).errors:
-                _log.error(error)
+                if partition.settings is self._setup.settings:  # the faults of an old config are past
+                    _log.error(error)
         if target > partition.next_offset:
             self._move(partition, target)
 
@@ -199,7 +200,8 @@ class Recovery:
 
     def _abandon(self, partition: Partition) -> None:
         self._resolved = partition.abandon()
-        _log.warning("%s: resolving %d open incidents as silent", self._name, len(self._resolved))
+        if self._resolved:
+            _log.warning("%s: resolving %d open incidents as silent", self._name, len(self._resolved))
 
     def _empty(self, offset: int) -> Partition:
         partition = Partition(

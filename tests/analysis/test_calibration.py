@@ -120,7 +120,7 @@ def test_labels_that_mark_nothing_are_said_to():
     ("arguments", "message"),
     [
         ((gaussian(5),), "None of the 5 normal rows was scored"),
-        ((gaussian(500), np.ones(500)), "None of the 0 normal rows"),
+        ((gaussian(500), np.ones(500)), "Every row is labelled anomalous"),
         ((gaussian(500), [0, 1]), "one for each of the 500 rows"),
         ((gaussian(500), "fault"), "no column 'fault'"),
         ((np.zeros(500),), r"shape \(500,\)"),
@@ -131,3 +131,10 @@ def test_labels_that_mark_nothing_are_said_to():
 def test_bad_input_says_what_to_do(arguments, message):
     with pytest.raises(UserError, match=message):
         calibrate(*arguments)
+
+
+def test_a_larger_alpha_is_advised_only_if_it_finds_more():
+    rows, labels = np.random.default_rng(0).normal(size=(2000, 2)), np.arange(2000) % 100 == 99
+    for value, advice in ((0, "try other features"), (2, "a larger alpha")):
+        rows[labels] = value
+        assert advice in " ".join(str(calibrate(rows, labels)).split())

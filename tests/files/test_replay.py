@@ -161,3 +161,12 @@ def test_memory_does_not_grow_with_the_file(tmp_path, form):
         command = [PROGRAM, "replay", tmp_path / "data", "--scores", os.devnull]
         peaks.append(int(subprocess.check_output([sys.executable, "-c", measure, *command])))
     assert peaks[1] < 1.25 * peaks[0]
+
+
+def test_a_full_disk_gives_an_error_without_a_traceback(tmp_path):
+    path = save(tmp_path, text())
+    for arguments in (["replay", path], ["init", path, "--force", "-o", "/dev/full"]):
+        with open("/dev/full", "wb") as full:
+            result = subprocess.run([PROGRAM, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
+        assert result.returncode == 1 and "Traceback" not in result.stderr
+        assert result.stderr.endswith("No space left on device.\n")

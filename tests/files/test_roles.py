@@ -91,6 +91,7 @@ def test_an_entity_is_not_guessed_if_none_would_get_past_warm_up(tmp_path):
         ({"entity": "machine"}, "no column 'machine'"),
         ({"features": ["host"]}, "'host' holds text such as 'web-1'"),
         ({"time": "host"}, "'host' holds 'web-1', which cannot be read as a time"),
+        ({"time_format": "%d/%m/%Y"}, "no column of times that fits --time-format '%d/%m/%Y'"),
         ({"label": "host"}, "none of them means normal"),
         ({"label": "load", "features": ["load"]}, "give the answers away"),
     ],

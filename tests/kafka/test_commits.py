@@ -104,6 +104,18 @@ def test_held_messages_are_read_again_under_a_mended_config(deploy):
     assert deployment.alerts() == deployment.undisturbed(values)[1] != []
 
 
+def test_a_mended_field_is_not_reported_again(deploy, caplog):
+    deployment = deploy(events={"entity": "server"})
+    deployment.produce(events(100))
+    deployment.run_to(100)
+    assert "has the field 'server'" in caplog.text
+    caplog.clear()
+    deployment.configure(events={"entity": "host"})
+    deployment.run_to(100)
+    assert deployment.committed() == {0: 100}
+    assert "has the field" not in caplog.text and "resolving 0" not in caplog.text
+
+
 def test_an_operator_can_pass_over_held_messages(deploy):
     deployment = deploy()
     deployment.produce([b"{bad"] * 200)

@@ -95,7 +95,7 @@ def scatter(scene: Scene, pair: Pair, names: Sequence[str]) -> go.Figure:
     figure = _plane(scene, points, ellipse, whitening.mean, reach, [names[each] for each in pair])
     if (np.abs(points[scene.focus] - whitening.mean) > reach).any():
         text = f"◇ is at ({'; '.join(map(number, points[scene.focus]))})"
-        corner = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "yanchor": "bottom"}
+        corner = {"xref": "paper", "yref": "paper", "x": 0, "y": 1, "yanchor": "bottom"}
         figure.add_annotation(text=text, showarrow=False, font_color=style.FLAGGED, **corner)
     return figure
 

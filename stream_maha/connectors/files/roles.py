@@ -75,6 +75,11 @@ def choose_roles(sample: Sample, settings: Settings, hints: Hints) -> Roles:
     if roles.label in columns:
         _check_labels(columns[roles.label].cells)
     _choose_time(roles, columns, hints.guess_time)
+    if hints.guess_time and hints.time_format not in (None, ISO) and not roles.settings.time:
+        raise UserError(
+            f"Found no column of times that fits --time-format {hints.time_format!r}. "
+            "Correct the format, or name the column with --time."
+        )
     candidates = _unused(roles, columns) if hints.guess_entity and settings.entity is None else []
     if entity := guesses.guess_entity(candidates, sample.keys, sample.whole and not hints.is_excerpt):
         roles.settings = replace(roles.settings, entity=entity.name)
