@@ -1,4 +1,4 @@
-"""Accuracy on labelled public data, beside the peers and textbook mode. docs/accuracy.md has the protocols."""
+"""Accuracy on labelled public data, beside the peers and textbook mode: see docs/accuracy.md."""
 
 import argparse
 import json
@@ -136,17 +136,26 @@ def skab(folder):
             report(f"SKAB, {name}, {how}: F1 at {flagged[~labels].mean():.1%} false", f1, "", **target)
 
 
-def taxi(folder):
-    frame = pd.read_csv(folder / "nyc_taxi.csv", parse_dates=["timestamp"])
-    windows = json.loads((folder / "combined_windows.json").read_text())["realKnownCause/nyc_taxi.csv"]
-    verdicts = MahalanobisDetector(time="timestamp", season=["1d", "7d"]).process_many(frame)
+def series(folder, file, name, options, found, false):
+    frame = pd.read_csv(folder / f"{file}.csv", parse_dates=["timestamp"])
+    windows = json.loads((folder / "combined_windows.json").read_text())[f"realKnownCause/{file}.csv"]
+    verdicts = MahalanobisDetector(time="timestamp", **options).process_many(frame)
     inside = np.array([frame["timestamp"].between(*window) for window in windows]) & verdicts.anomaly
     incidents = np.zeros(len(frame), bool)
     for notice in verdicts.notices:
         incidents[notice.row :] = notice.reason is None
-    hits = np.array([inside[:, start:end].any(1) for start, end in stretches(incidents)])
-    show_target("nyc_taxi: labelled windows with an incident, of 5", hits.any(0).sum(), "", at_least=4)
-    show_target("nyc_taxi: false incidents", (~hits.any(1)).sum(), "", at_most=5)
+    hits = np.array([inside[:, start:end].any(1) for start, end in stretches(incidents)], bool)
+    hits = hits.reshape(-1, len(windows))
+    title = f"{file[:19]}, {name}"
+    report(f"{title}: windows with an incident, of {len(windows)}", hits.any(0).sum(), "", **found)
+    report(f"{title}: false incidents", (~hits.any(1)).sum(), "", **false)
+
+
+def nab(folder):
+    seasons = {"season": ["1d", "7d"]}
+    series(folder, "nyc_taxi", "seasons", seasons, {"at_least": 4}, {"at_most": 5})
+    for name, options in (("defaults", {}), ("one lag", {"lags": 1}), ("textbook", TEXTBOOK)):
+        series(folder, "machine_temperature_system_failure", name, options, {}, {})
 
 
 if __name__ == "__main__":
@@ -158,7 +167,7 @@ if __name__ == "__main__":
         "services": services,
         "tabular": partial(tabular, with_peers=not arguments.no_peers),
         "skab": skab,
-        "nab": taxi,
+        "nab": nab,
     }
     for subfolder, suite in suites.items():
         if (arguments.data / subfolder).is_dir():

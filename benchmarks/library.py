@@ -90,7 +90,9 @@ def going_wide():
     zoned = frame.with_columns(zone=pl.Series(rng.choice(list("abcde"), count)))
     seasons = {"time": "ts", "season": ["1d", "7d"], "timezone": "Europe/Berlin"}
     cases = {
-        **{f"{width} features": (correlated_events(n, width), {}) for width, n in ((2, count), (128, 30_000), (512, 5000))},
+        "2 features": (correlated_events(count, 2), {}),
+        "128 features": (correlated_events(30_000, 128), {}),
+        "512 features": (correlated_events(15_000, 512), {}),
         "a tenth missing": (np.where(rng.random(rows.shape) < 0.1, np.nan, rows), {}),
         "a tenth anomalous": (rows + 50 * (rng.random((count, 1)) < 0.1), {}),
         "a category": (zoned, {"categorical": ["zone"]}),
@@ -99,7 +101,7 @@ def going_wide():
         "smoothing": (rows, {"smoothing": 0.2}),
         "pandas": (pd.DataFrame(rows, columns=frame.columns), {}),
         "polars": (frame, {}),
-    }  # fmt: skip
+    }
     contenders = {
         f"process_many, {name}": partial(in_bulk, data, **options) for name, (data, options) in cases.items()
     }

@@ -227,7 +227,7 @@ class MahalanobisDetector(base.AnomalyDetector):
     def _encode(self, x: Event, single: Single) -> bytes:
         options, time = self._options, 0.0
         if self.bank and not options.features:
-            self._report_unknown(x.keys() - single.inputs)
+            self._report_unknown(set(x.keys()) - single.inputs)
         if options.season:
             if self.time not in x:
                 raise UserError(
@@ -290,6 +290,8 @@ class MahalanobisDetector(base.AnomalyDetector):
         absent, others = set(options.inputs) - set(table.names), set(table.names) - set(options.inputs)
         if table.is_array and self.bank and (absent or (others - {self.time} and not self._options.features)):
             raise UserError(f"X has {len(table.names)} columns. Pass those of the earlier arrays.")
+        if self.bank and len(absent) == len(options.inputs):
+            raise UserError(f"X has the columns {table.names}. Pass those learned: {list(options.inputs)}.")
         if self.bank:
             for name in absent:
                 self._warn_once(name, f"X has no column {name!r}, so its rows are scored without it.")

@@ -15,7 +15,7 @@ from stream_maha.model.options import Options
 from stream_maha.model.times import epoch_seconds, local_second, to_seconds
 
 Event = Mapping[Any, Any]
-_NO_VALUE = {"", "na", "n/a", "null", "none", "<na>"}
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(["", "na", "n/a", "null", "none", "<na>"], math.nan)
 
 
 def as_number(name: Hashable, value: Any) -> float:
@@ -25,8 +25,8 @@ def as_number(name: Hashable, value: Any) -> float:
     except OverflowError:
         return math.inf
     except (TypeError, ValueError):
-        if str(value).strip().lower() in _NO_VALUE:
-            return math.nan
+        if (word := str(value).strip().lower()) in _WORDS:
+            return _WORDS[word]
     raise UserError(
         f"{name!r} is {value!r:.80}, which is not a number. Pass one or None, or list it in `categorical`."
     )
@@ -89,6 +89,8 @@ class Table:
             self._frame = narwhals.from_native(data, eager_only=True)
             self.names, self.rows = list(self._frame.columns), len(self._frame)
             return
+        if np.ma.isMaskedArray(data):
+            data = data.astype(np.float64).filled(np.nan)
         self._array = np.asarray(data, None if isinstance(data, np.ndarray) else object)
         shape = self._array.shape
         if len(shape) != 2:

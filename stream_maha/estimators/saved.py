@@ -26,6 +26,9 @@ def write(path: Path, contents: Contents) -> None:
     for name in _BY_FEATURE:  # as pairs, because JSON would turn a column's number into text
         if isinstance(parameters[name], dict):
             parameters[name] = list(parameters[name].items())
+    for name in bank.options.inputs if bank else (name for event in contents.first_events for name in event):
+        if not isinstance(name, str | int | float):
+            raise UserError(f"The field name {name!r} cannot be saved. Name fields with text or numbers.")
     bank_meta, arrays = bank.export() if bank else (None, {})
     meta = {
         "detector": parameters,

@@ -1,14 +1,16 @@
 """A detector's first events, held back until it is clear which fields are features."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 from warnings import warn
 
+import numpy as np
+
 from stream_maha.errors import UserError, did_you_mean
 from stream_maha.estimators.fields import Event, as_level, as_number, as_time
-from stream_maha.model.fields import why_not_feature
+from stream_maha.model.fields import RISING, why_not_feature
 from stream_maha.model.options import MAX_COLUMNS, Options
 
 _TEXT = "text"
@@ -27,7 +29,10 @@ class Survey:
         self._needed = 0  # events, as far as is known
 
     def add(self, x: Event) -> None:
-        event = {name: self._plain(name, value) for name, value in x.items()}
+        event = {
+            name.item() if isinstance(name, np.generic) else name: self._plain(name, value)
+            for name, value in x.items()
+        }
         if not self._options.features and len(self._seen.keys() | event) > 4 * MAX_COLUMNS:
             raise UserError(
                 f"The events have over {4 * MAX_COLUMNS} fields. List up to {MAX_COLUMNS} in `features`."
@@ -57,6 +62,12 @@ class Survey:
                 f"There is nothing to judge: the first {len(self.events)} events have the fields {seen}. "
                 "Name the numeric ones in `features`, or pass text as `categorical`."
             )
+        for name, why in self.findings()[1].items():
+            if why == RISING:  # a guess from the values alone
+                warn(
+                    f"The field {name!r} is left out because {why}. To watch it, list `features`.",
+                    stacklevel=5,
+                )
         for name in self._named - self._seen.keys():
             hint = did_you_mean(str(name), (str(other) for other in seen if other not in self._named))
             message = f"None of the first {len(self.events)} events has the field {name!r}. They have {seen}."
@@ -78,6 +89,8 @@ class Survey:
         except UserError:
             if name in self._named:
                 raise
+            if isinstance(value, Mapping) and not self._options.features:
+                warn(f"The field {name!r} holds a dict and is ignored. Flatten it first.", stacklevel=6)
             return _TEXT
         return number if isinstance(value, float) or not math.isnan(number) else None
 

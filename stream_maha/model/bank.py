@@ -141,7 +141,12 @@ class Bank:
         if options.columns > len(options.judged) or options.season or options.smoothing or has_flags:
             return False
         moments = self.moments(slot)
-        return bool(moments.varies.all() and not moments.has_gaps and not self.learned(slot).warming_up)
+        return bool(
+            moments.varies.all()
+            and not moments.has_gaps
+            and not self._entities()["strays"][slot]
+            and not self.learned(slot).warming_up
+        )
 
     def deadlines(self, slots: Ints) -> Floats:
         """For slots with an open incident: it is silent once the clock is strictly past this."""

@@ -20,13 +20,14 @@ from stream_maha.model.habits import TOO_MANY_BLIPS, habits_of, is_flag, rests
 from stream_maha.model.pointers import Record, clear, compiled, copy, inlined
 
 _NOTABLE = 0.25  # times the bound: an event that may be a blip
-_GROSS = 2.3  # times the bound: what counts as one in a column that does not rest
+_GROSS = 2.2  # times the bound: what counts as one in a column that does not rest
 _SCATTERED = 5.0  # blips this many times apart in size are a heavy tail, and not one recurring fault
 _TAME = 0.2  # what a pair that is closer takes off the count
-_LARGEST_COUNT = 5.0  # that a column of nearly all zeros and ones may have for a habit
+_LOW_COUNT = 3.0  # what a blip in a flag counts for
+_NO_COUNT = 0.4
 _LONGEST = 3.8  # events in a run
 _RESTLESS = 0.1  # the heaviness from which a stream's short bursts count too
-_ROOM = 0.12  # times the bound: where a blip lies once there is room for it
+_ROOM = 0.08  # times the bound: where a blip lies once there is room for it
 
 
 @inlined
@@ -45,16 +46,17 @@ def may_be_blip(p: Record, e: Record) -> bool:
 @compiled
 def note_blip(p: Record, e: Record, f: Factor) -> None:
     position, score, blip = _furthest_out(p, f)
-    j = f.order[position]
-    if not score or (blip > _LARGEST_COUNT and is_flag(p, e, j)):
-        return
+    j = f.order[position] if score else 0
     h = habits_of(p, e, j)
     if _felt(p) * score * score < (_NOTABLE / 2 if rests(e, h) else _GROSS) * p.bound:
         return
     if e.since_outlier:  # a new one
         h.earlier_blip, h.blip = h.blip, blip
         scattered = max(blip, h.earlier_blip) > _SCATTERED * min(blip, h.earlier_blip) > 0
-        h.blips = max(h.blips + (1.0 if rests(e, h) or scattered else -_TAME), 0.0)
+        weight = 1.0 if rests(e, h) or scattered else -_TAME
+        if is_flag(p, e, j):  # a 2 among zeros and ones is a low count, and a 50 is a fault
+            weight = _LOW_COUNT if blip < 5 else _NO_COUNT
+        h.blips = max(h.blips + weight, 0.0)
     h.blip = max(h.blip, blip)
     if h.blips >= TOO_MANY_BLIPS:
         for k in range(f.size):  # in its lags too, where it comes next

@@ -2,13 +2,15 @@
 
 import math
 
-from stream_maha.model.factor import GIVEN, JUDGED, LEVEL, MISSING, UNUSED, YOUNG, Factor
-from stream_maha.model.habits import is_flag
+from stream_maha.model.factor import GIVEN, JUDGED, LEVEL, MISSING, UNUSED, YOUNG, Factor, divisor, scatter
+from stream_maha.model.habits import habits_of, is_flag, is_stuck_away, value_of
+from stream_maha.model.laws import BOUND_SHARE
 from stream_maha.model.options import LARGEST_VALUE, MAX_LEVELS
 from stream_maha.model.pointers import Pointer, Record, at, compiled, inlined
 
 FEWEST_VALUES = 12  # before a column is judged
-_OTHERS = MAX_LEVELS - 1  # the place that levels share once the rest are taken
+_OTHERS = MAX_LEVELS - 1  # the place that levels share once the rest are taken; it has no dummy
+_STUCK_RARITY = 3.5  # cutoffs
 _FORGOTTEN = 0.1  # a level whose count has decayed below this gives up its place
 
 
@@ -38,7 +40,8 @@ def fill_lags_and_levels(p: Record, e: Record, x: Pointer) -> None:
         place = _place(codes, x[i]) if known else 0
         for level in range(1, MAX_LEVELS):
             p.row[column] = level == place
-            p.role[column] = (LEVEL if known else MISSING) if codes[level] or level == place else UNUSED
+            used = level != _OTHERS and (codes[level] or level == place)
+            p.role[column] = UNUSED if not used else LEVEL if known and place != _OTHERS else MISSING
             column += 1
 
 
@@ -53,7 +56,7 @@ def mark_young(p: Record, f: Factor) -> None:
 
 @compiled
 def judge_frequencies(p: Record, e: Record, f: Factor, x: Pointer) -> None:
-    """Flags and levels that are rarer than alpha add to the distance, in units of the cutoff."""
+    """A flag or level that is rarer than alpha adds to the distance, and so does a column that is stuck."""
     for i in range(p.inputs):
         p.rarity[i] = 0.0
     for j in range(p.present):
@@ -61,7 +64,9 @@ def judge_frequencies(p: Record, e: Record, f: Factor, x: Pointer) -> None:
         if i < p.judged and p.role[i] == LEVEL:
             usual = min(max(f.mean[j], 0.0), 1.0)
             p.expected[i] = usual
-            _judge(p, i, usual if x[i] else 1 - usual, f.totals.weight - f.absent[j])
+            if scatter(f, j, 0 * j) < 0.3 * divisor(f):  # or larger values are in the mean too
+                _judge(p, i, usual if x[i] else 1 - usual, f.totals.weight - f.absent[j])
+            p.dof = max(p.dof, 1)
     for i in range(p.numeric, p.inputs):
         codes = _codes(p, e, i)
         counts, total, commonest = at(codes, MAX_LEVELS), 0.0, 0
@@ -73,6 +78,12 @@ def judge_frequencies(p: Record, e: Record, f: Factor, x: Pointer) -> None:
         if x[i] == x[i] and total > 0:
             place = _place(codes, x[i])
             _judge(p, i, counts[place if codes[place] == x[i] else _OTHERS] / total, total)
+    for i in range(p.inputs if e.strays and p.robust else 0):
+        h = habits_of(p, e, i)
+        if is_stuck_away(e, h) and abs(value_of(p, x, i) - h.home) > 0:
+            p.rarity[i], p.is_rare = max(p.rarity[i], _STUCK_RARITY), True
+    for i in range(p.inputs):
+        p.rarities += p.rarity[i]
 
 
 @inlined
@@ -80,9 +91,9 @@ def _judge(p: Record, i: int, share: float, total: float) -> None:
     # The second term doubts a short history: what 70 events have not shown is just about a 0.1% surprise.
     chance = share + (7 / total) ** 3
     p.dof = max(p.dof, 1)
+    p.is_rare |= chance < BOUND_SHARE
     if chance < p.alpha:
         p.rarity[i] = (math.log(chance) / math.log(p.alpha)) ** 2
-        p.rarities += p.rarity[i]
 
 
 @compiled
@@ -93,7 +104,7 @@ def remember_lags(p: Record, e: Record) -> None:
 
 
 @compiled
-def count_levels(p: Record, e: Record, x: Pointer) -> None:
+def count_levels(p: Record, e: Record, x: Pointer, events: float) -> None:
     for i in range(p.numeric, p.inputs):
         if x[i] == x[i]:
             codes = _codes(p, e, i)
@@ -101,7 +112,7 @@ def count_levels(p: Record, e: Record, x: Pointer) -> None:
             for level in range(MAX_LEVELS):
                 counts[level] *= p.decay
             codes[place] = x[i] if place != _OTHERS else -1.0
-            counts[place] += 1
+            counts[place] += events
 
 
 @inlined

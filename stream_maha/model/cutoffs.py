@@ -14,16 +14,18 @@ from stream_maha.model.layout import CHI2, FIXED
 from stream_maha.model.pointers import Pointer, Record, at, inlined
 
 _SCALE_MEMORY = 460.0  # events
-_SCALE_GAIN = 4.6
-_HEAVINESS_MEMORY = 16000.0  # at one degree of freedom, where the cutoff hangs on it most
-_HEAVINESS_GAIN = 8.0
+_SCALE_GAIN = 3.9
+_HEAVINESS_MEMORY = 9800.0  # at one degree of freedom, where the cutoff hangs on it most
+_HEAVINESS_GAIN = 8.5
 _HEAVIEST = 0.45
-_HEAD_START = 50.0  # events that a new model counts as having tracked
-_DOUBT = 5.5  # over the root of the events tracked: so much of a rise is put down to chance
-_LIFT_STEP = 0.036
+_HEAD_START = 70.0  # events that a new model counts as having tracked
+_DOUBT = 5.3  # over the root of the events tracked: so much of a rise is put down to chance
+_LIFT_STEP = 0.06
 _MOST_LIFT = 0.75
-_JUST_PAST = 3.0  # times the bound
-_TOLERATED = 1.4  # times the share of Gaussian events that are past it
+_JUST_PAST = 5.0  # times the bound
+_APART = 8  # events; outliers that come more often are a cluster of faults, not a tail
+_FAR_PAST = 23.0  # times the bound: in a run, such an event is not tracked at all
+_TOLERATED = 1.5  # times the share of Gaussian events that are past it
 _MOST_EXTREME = 3.0  # times the cutoff, however heavy the tail
 
 
@@ -66,6 +68,8 @@ def track(p: Record, e: Record) -> None:
     distance = p.unmuted
     # A run says little about the tails, however young the model is.
     in_a_run = e.run > 2 or not e.since_outlier
+    if in_a_run and distance > _FAR_PAST * p.bound:
+        return
     tracked, unit = math.inf if in_a_run else e.events - p.warmup + _HEAD_START, 1 / math.sqrt(p.dof)
     step = _SCALE_GAIN * unit / min(tracked, _SCALE_MEMORY) * ((distance > p.median) - 0.5)
     e.scale = min(max(e.scale + (1 + e.scale) * step, -0.98), 1e4)
@@ -76,7 +80,7 @@ def track(p: Record, e: Record) -> None:
         * ((distance > p.upper) - laws.UPPER_SHARE)
     )
     e.heaviness = min(max(e.heaviness + (1 + 2 * max(e.heaviness, 0.0)) * step, -0.05), _HEAVIEST)
-    just_past = p.bound < distance < _JUST_PAST * p.bound and not in_a_run
+    just_past = p.bound < distance < _JUST_PAST * p.bound and e.since_outlier >= _APART and not in_a_run
     step = _LIFT_STEP * min(2 * unit, 1.0) * (just_past - _TOLERATED * laws.BOUND_SHARE)
     e.lift = min(max(e.lift + step, 0.0), _MOST_LIFT)
 

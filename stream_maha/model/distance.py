@@ -6,7 +6,7 @@ from stream_maha.model.layout import CHI2
 from stream_maha.model.pointers import Pointer, Record, at, compiled, inlined
 
 FARTHEST = 1e300
-_MOST_LEVERAGE = 10.0  # so that a wild context cannot excuse everything
+_MOST_LEVERAGE = 2.0  # so that a wild context cannot excuse everything
 _MOST_CARRIED = 4.0  # cutoffs; smoothing would otherwise echo one huge event for long
 
 

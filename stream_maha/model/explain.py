@@ -14,7 +14,7 @@ from stream_maha.model.factor import (
     precision,
     whiten,
 )
-from stream_maha.model.pointers import Pointer, Record, at, clear, compiled, copy, inlined
+from stream_maha.model.pointers import Record, at, clear, compiled, copy, inlined
 
 _CULPRITS = 4  # picked one at a time; what they leave is shared out at once
 
@@ -43,7 +43,7 @@ def expect_absent(p: Record) -> None:
 
 
 @compiled
-def look(p: Record, x: Pointer) -> float:
+def look(p: Record) -> float:
     """The distance without what is MISSING in `p.shown_role`, and without muted changes."""
     view, muted = factor_at(p.shown, p.size), True
     distance = 0.0
@@ -56,14 +56,18 @@ def look(p: Record, x: Pointer) -> float:
                 i = view.order[first + k]
                 change = p.pull[k] / p.precision[k * count + k]
                 # Features that all move together are each close to what the others predict.
-                size = max(abs(change), abs(p.deviation[i]))
-                if p.direction[i] * change < 0 or size < p.min_change[i]:
+                if _is_muted(p, i, math.copysign(max(abs(change), abs(p.deviation[i])), change)):
                     p.shown_role[i], muted = MISSING, True
     for i in range(p.inputs if p.rarities else 0):
-        if p.rarity[i] and (p.direction[i] * (x[i] - 0.5) < 0 or p.min_change[i] > 1):
+        if p.rarity[i] and i < p.judged and _is_muted(p, i, p.deviation[i] / p.smoothing):
             p.rarity[i] = 0.0
         distance += p.rarity[i] * p.law_cutoff
     return min(distance, FARTHEST)
+
+
+@inlined
+def _is_muted(p: Record, i: int, change: float) -> bool:
+    return bool(p.direction[i] * change < 0 or abs(change) < p.min_change[i])
 
 
 @compiled

@@ -22,6 +22,7 @@ _ROW_NAMES = {
 }
 _EPOCH_SECONDS = (9e8, 4.2e9)  # 1998 to 2103
 _FEWEST_VALUES = 5
+RISING = "its values rise like timestamps"
 
 
 def why_not_feature(name: object, sample_values: Iterable[object]) -> str | None:
@@ -40,10 +41,10 @@ def why_not_feature(name: object, sample_values: Iterable[object]) -> str | None
         return "its name is that of a timestamp"
     # Size alone proves nothing: a measurement can sit near 1.7e9 too.
     named_as_time = "time" in words or last == "at" or not _TIME_WORDS.isdisjoint(words)
-    if _in_epoch_range(values) and (
-        named_as_time or (len(values) > 2 * _FEWEST_VALUES and _mostly_rises(steps))
-    ):
+    if _in_epoch_range(values) and named_as_time:
         return "its values are timestamps"
+    if _in_epoch_range(values) and len(values) > 2 * _FEWEST_VALUES and _mostly_rises(steps):
+        return RISING
     if enough and (steps == 1).all():
         return "it counts up by one, like a row number"
     return None

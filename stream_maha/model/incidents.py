@@ -55,9 +55,9 @@ def _on_anomaly(p: Record, e: Record, x: Pointer) -> int:
         for i in range(p.inputs):
             if p.rarities and p.rarity[i]:
                 p.rarity[i] *= not reported[i]
-            elif i < p.judged and p.role[i] != LEVEL and abs(p.deviation[i]) <= _WORSE * reported[i]:
+            if i < p.judged and p.role[i] != LEVEL and abs(p.deviation[i]) <= _WORSE * reported[i]:
                 p.shown_role[i] = MISSING
-        distance = look(p, x)
+        distance = look(p)
         if distance <= p.extreme:
             return NOTHING
     elif p.every_anomaly or distance > p.extreme or e.anomalies >= p.anomalies_to_open:

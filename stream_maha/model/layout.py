@@ -32,9 +32,11 @@ ENTITY = _record(
     ("f4", "recent run"),  # learning.py
     ("i4", "challenged like_before since_outlier"),
     ("i4", "window window_left tallied"),  # habits.py
-    ("i1", "is_open accepted challenge"),
+    ("i1", "is_open accepted challenge strays"),
 )
-HABITS = _record(("f8", "home spread"), ("f4", "blips blip earlier_blip"), ("i2", "not_binary at_home"))
+HABITS = _record(
+    ("f8", "home"), ("f4", "spread blips blip earlier_blip"), ("i2", "not_binary at_home away longest")
+)
 SEASON = _record(("f8", "bin_seconds"), ("i8", "bins start"))
 
 _SECTIONS = "model challenger habits reported past levels profiles smoothed"
@@ -49,7 +51,7 @@ PLAN = _record(
     ("i8", "unusable"),  # a running count of `gaps`
     # The rest describes the event in hand.
     (ADDRESS, "factor"),  # that it was scored against
-    ("i8", "present width gaps flags dof regressors tail reverts"),
+    ("i8", "present width gaps flags dof regressors tail reverts is_rare"),
     ("f8", "distance single unmuted context_distance rarities allowance"),
     ("f8", "cutoff extreme law_cutoff law_scale median upper knee bound widen"),
 )
@@ -68,7 +70,7 @@ class Plan:
         factor = floats_in_factor(size)
         periods, profiles = _seasons(options.periods, numeric)
         lengths = [
-            factor, factor, HABITS_SIZE * judged, (inputs + 1) // 2, judged * options.lags,
+            factor, factor, HABITS_SIZE * inputs, (inputs + 1) // 2, judged * options.lags,
             2 * MAX_LEVELS * len(options.categorical), profiles, size if options.smoothing else 0,
         ]  # fmt: skip
         starts = np.cumsum([ENTITY.itemsize // 8, *lengths]).tolist()

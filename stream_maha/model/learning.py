@@ -21,14 +21,17 @@ from stream_maha.model.factor import (
     scatter,
     whiten,
 )
-from stream_maha.model.laws import BOUND, NO_TAIL
+from stream_maha.model.laws import BOUND, KNEE, NO_TAIL, UPPER
 from stream_maha.model.pointers import Record, at, clear, compiled, copy, inlined
 from stream_maha.model.welford import absorb, centre
 
 NO_CHALLENGE, RUN, RELEARNING, FORMER = range(4)  # what an entity's second factor holds
 
 _RECENT_WEIGHT = 0.15
-_GENTLE = 2.8e-4  # times the bound: the share by which an event in a run may widen the model
+_GENTLE = 2e-4  # times the bound: the share by which an event in a run may widen the model
+_GENTLE_REACH = 57.0  # times the bound
+_UNMASKING = 1000.0  # events
+_UNMASK = 9.0  # a squared standard score
 _FAR = 0.8  # times the bound: an event that starts a run
 _LEAK = 0.63  # what an ordinary event takes off a run
 _RUN_TO_CHALLENGE = 24.0
@@ -48,10 +51,9 @@ def learn(p: Record, e: Record, f: Factor) -> None:
     if p.dof:
         track(p, e)
     if p.robust and p.dof:
-        # So far from the known contexts the event cannot be judged well, and would bend the regression.
-        wild = p.context_distance > f.totals.weight + 4 * p.regressors
-        weight, widen = 0.0 if wild else _weight(p, e, f), p.widen
-        _follow_run(p, e, wild)
+        wild = is_wild(p, f)
+        weight, widen = 0.0 if wild or _rare_again(p, e) else _weight(p, e, f), p.widen
+        _follow_run(p, e, wild or p.is_rare)
     elif p.robust:
         weight = _guarded_weight(p, f)
     if weight > 0:
@@ -59,6 +61,26 @@ def learn(p: Record, e: Record, f: Factor) -> None:
     e.events += 1
     if not (p.dof and p.single + p.context_distance < 1e30):
         _restart_if_overflowed(p, e, f)
+
+
+@inlined
+def is_wild(p: Record, f: Factor) -> bool:
+    """So far from the known contexts, an event cannot be judged well, and would bend the regression."""
+    return bool(p.context_distance > f.totals.weight + 4 * p.regressors)
+
+
+@inlined
+def _rare_again(p: Record, e: Record) -> bool:
+    """A run of a rare level counts once, or an outage would soon make it common."""
+    return bool(p.is_rare and not e.since_outlier)
+
+
+@inlined
+def counts_as(p: Record, e: Record) -> float:
+    """How many events this one stands for in its levels' frequencies."""
+    if e.challenge == FORMER and e.challenged == 0:
+        return _RUN_TO_TAKE_OVER
+    return 0.0 if p.robust and _rare_again(p, e) else 1.0
 
 
 @compiled
@@ -77,9 +99,15 @@ def _weight(p: Record, e: Record, f: Factor) -> float:
     weight = 1.0
     if p.single > p.knee:
         gentle = _GENTLE * e.recent**2 * f.totals.weight * p.bound / p.single
+        if p.single > _GENTLE_REACH * p.bound:  # or a recurring fault would be learned in the end
+            gentle = 0.0
         weight = min(max((p.knee / p.single) ** 4, gentle), 1.0)
         if weight * p.single < 1e-4 * min(f.totals.weight, 1e3):
             return 0.0  # it would change nothing, but give a constant column a pivot of rounding noise
+    if e.events < _UNMASKING and p.single > p.median:
+        # A cluster that warm-up took in is lost among many features' noise, but stands out in its own.
+        limit = _UNMASK * p.knee / (KNEE * law_of(p, p.dof, NO_TAIL)[UPPER])
+        weight = min(weight, (limit / max(_worst_score(p, f), limit)) ** 4)
     if p.context_distance > 0:
         given = max(p.numeric + p.judged * (p.lags - 1), 1)
         weight = min(weight, law_of(p, given, NO_TAIL)[BOUND] / p.context_distance)
@@ -87,26 +115,32 @@ def _weight(p: Record, e: Record, f: Factor) -> float:
 
 
 @inlined
-def _follow_run(p: Record, e: Record, wild: bool) -> None:
-    raised = wild or p.unmuted > p.knee
+def _follow_run(p: Record, e: Record, strange: bool) -> None:
+    raised = strange or p.unmuted > p.knee
     e.recent += _RECENT_WEIGHT * (raised - e.recent)
     if e.recent < 0.02:
         e.recent = e.run = 0.0
-    elif raised and (wild or e.run >= 3 or p.unmuted > _FAR * p.bound):
+    elif raised and (strange or e.run >= 3 or p.unmuted > _FAR * p.bound):
         e.run += 1
     else:
         e.run = max(e.run - _LEAK, 0.0)
 
 
-@compiled
+@inlined
 def _guarded_weight(p: Record, f: Factor) -> float:
     """For a factor that is too young to score: only each column's own spread is known well enough."""
-    worst = _GUARD
-    for j in range(p.present if f.totals.events >= 4 else 0):
+    return _GUARD / max(_worst_score(p, f), _GUARD) if f.totals.events >= 4 else 1.0
+
+
+@compiled
+def _worst_score(p: Record, f: Factor) -> float:
+    """The largest squared standard score of any one value."""
+    worst = 0.0
+    for j in range(p.present):
         spread = scatter(f, j, 0 * j)
         if spread > 0 and p.role[f.order[j]] != LEVEL:
-            worst = max(worst, p.delta[j] ** 2 * divisor(f) / spread)
-    return _GUARD / worst
+            worst = max(worst, p.delta[j] ** 2 / spread)
+    return worst * divisor(f)
 
 
 @inlined
@@ -119,7 +153,7 @@ def challenge(p: Record, e: Record, blind: bool) -> None:
     """Start, train, crown or drop the challenger, after the model has learned the event."""
     model, rival = factor_at(at(e, p.model), p.size), factor_at(at(e, p.challenger), p.size)
     e.challenged = min(e.challenged + 1, 1 << 30)
-    if e.challenge == FORMER and (p.reverts or _is_like_before(p, e, model, rival)):
+    if e.challenge == FORMER and _is_like_before(p, e, model, rival):
         copy_factor(rival, model)
         e.challenge, e.accepted, e.run = NO_CHALLENGE, False, 0.0
     elif e.run >= _RUN_TO_CHALLENGE and e.challenge != RUN:
@@ -136,7 +170,7 @@ def challenge(p: Record, e: Record, blind: bool) -> None:
             for k in range(p.challenger - p.model):
                 model.start[k], rival.start[k] = rival.start[k], model.start[k]
             if e.challenge == RUN:
-                e.accepted, e.run, e.recent = True, 0.0, 0.0
+                e.accepted, e.strays, e.run, e.recent = True, False, 0.0, 0.0
                 e.window = e.window_left = 0  # it may have learned a passing turmoil: check it soon
                 clear(at(e, p.reported), p.past - p.reported)
             e.like_before = 0
@@ -147,13 +181,15 @@ def challenge(p: Record, e: Record, blind: bool) -> None:
 @inlined
 def _is_like_before(p: Record, e: Record, model: Factor, former: Factor) -> bool:
     """A model that was widened by a passing turmoil finds nothing odd in the calm that follows."""
-    arrange(former, p.role)
-    present, _ = centre(former, p.row, p.role, p.delta, p.z)
-    distance = measure(p, former, p.role, p.z, present, 1.0)[0]
-    fits = (
-        distance < p.knee and distance + _log_volume(p, former) < p.single + _log_volume(p, model) - _BETTER
-    )
-    e.like_before = e.like_before + 1 if fits else max(e.like_before - 3, 0)
+    if p.reverts:  # only the former model explains this event; a few such are enough
+        e.like_before += _CALM_TO_GO_BACK // 3 + 1
+    else:
+        arrange(former, p.role)
+        present, _ = centre(former, p.row, p.role, p.delta, p.z)
+        distance = measure(p, former, p.role, p.z, present, 1.0)[0]
+        gain = p.single + _log_volume(p, model) - distance - _log_volume(p, former)
+        fits = distance < p.knee and gain > _BETTER and not is_wild(p, former)
+        e.like_before = e.like_before + 1 if fits else max(e.like_before - 3, 0)
     return bool(e.like_before >= _CALM_TO_GO_BACK)
 
 

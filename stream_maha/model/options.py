@@ -162,6 +162,7 @@ class IncidentRules:
 
 
 def _plain(value: Any) -> Any:
+    """In the types that JSON has."""
     if isinstance(value, tuple):
         return list(map(_plain, value)) or None
     if isinstance(value, Mapping):

@@ -5,7 +5,7 @@ A profile learns once for each visit to a bin, so it remembers several periods a
 
 import math
 
-from stream_maha.model.factor import MISSING, Factor, divisor, scatter
+from stream_maha.model.factor import LEVEL, MISSING, Factor, divisor, scatter, whiten
 from stream_maha.model.habits import is_flag
 from stream_maha.model.layout import BIN_SIZE, SEASON_SIZE, VISIT_SIZE, as_season
 from stream_maha.model.learning import NO_CHALLENGE, RUN
@@ -50,7 +50,8 @@ def subtract_profile(p: Record, e: Record, time: float) -> None:
 
 
 @compiled
-def learn_profile(p: Record, e: Record, f: Factor, x: Pointer, time: float) -> None:
+def learn_profile(p: Record, e: Record, f: Factor, inputs: Pointer, time: float) -> None:
+    x = _without_levels(p, f, inputs) if p.dof and (p.flags or p.inputs > p.numeric) else inputs
     for i in range(p.seasons):
         season = as_season(at(p.periods, SEASON_SIZE * i))
         visit, place = _visit(p, e, season), time / season.bin_seconds
@@ -75,6 +76,21 @@ def learn_profile(p: Record, e: Record, f: Factor, x: Pointer, time: float) -> N
                 tally = _tally(visit, j)
                 tally[_COUNT] += 1
                 tally[_MEAN] += (x[j] - tally[_MEAN]) / tally[_COUNT]
+
+
+@compiled
+def _without_levels(p: Record, f: Factor, x: Pointer) -> Pointer:
+    """The values under the usual mix of flags and levels, or that mix would be noise in each bin."""
+    levels = 0
+    for j in range(f.size):
+        is_level = p.role[f.order[j]] == LEVEL and j == levels
+        p.z[j] = p.row[f.order[j]] - f.mean[j] if is_level else 0.0
+        levels += is_level
+    whiten(f, p.z, levels, f.size)
+    for j in range(f.size):
+        if f.order[j] < p.numeric:
+            p.shown_z[f.order[j]] = x[f.order[j]] + (p.z[j] if j >= levels else 0.0)
+    return p.shown_z
 
 
 @compiled

@@ -22,7 +22,7 @@ def _step(p: Record, e: Record, x: Pointer, time: float, mode: int) -> int:
     """Score the event, then do what `mode` allows. Returns what that did to the entity's incident."""
     if mode == LEARN and not e.events:
         reset(factor_at(at(e, p.model), p.size))
-    p.allowance, p.reverts = 1.0, False
+    p.allowance, p.reverts, p.is_rare = 1.0, False, False
     columns.fill_numbers(p, e, x)
     if p.seasons:
         seasons.subtract_profile(p, e, time)
@@ -34,11 +34,11 @@ def _step(p: Record, e: Record, x: Pointer, time: float, mode: int) -> int:
         _score(p, e, x, p.model, mode)
     if p.dof and e.challenge == learning.FORMER and p.single > 2 * p.bound:
         _score(p, e, x, p.challenger, mode)
-        p.reverts = p.dof and p.single < p.bound
+        p.reverts = p.dof and p.single < p.bound and not learning.is_wild(p, factor_at(p.factor, p.size))
         if not p.reverts:
             _score(p, e, x, p.model, mode)
     if p.dof and (p.distance > p.cutoff or mode == EXPLAIN):
-        _look_again(p, e, x, mode)
+        _look_again(p, e, mode)
     elif not p.dof:
         set_plain_cutoff(p)
     if mode < FOLLOW:
@@ -50,7 +50,7 @@ def _step(p: Record, e: Record, x: Pointer, time: float, mode: int) -> int:
         distance.remember_deviation(p, e)
     if mode == LEARN:
         _learn(p, e, x, time)
-    e.since_outlier = 0 if p.dof and p.unmuted > p.bound else min(e.since_outlier + 1, p.lags + 1)
+    e.since_outlier = 0 if p.dof and (p.unmuted > p.bound or p.is_rare) else min(e.since_outlier + 1, 1 << 30)
     return news
 
 
@@ -70,7 +70,7 @@ def _score(p: Record, e: Record, x: Pointer, section: int, mode: int) -> None:
         return
     p.single, p.dof = distance.measure(p, f, p.role, p.z, p.present, 1.0)
     p.rarities = 0.0
-    if p.flags or p.inputs > p.numeric:
+    if p.flags or e.strays or p.inputs > p.numeric:
         columns.judge_frequencies(p, e, f, x)
     for j in range(0 if p.dof else p.judged):  # constant columns have no pivot, yet are judged
         p.dof |= p.role[j] == JUDGED
@@ -85,7 +85,7 @@ def _score(p: Record, e: Record, x: Pointer, section: int, mode: int) -> None:
 
 
 @compiled
-def _look_again(p: Record, e: Record, x: Pointer, mode: int) -> None:
+def _look_again(p: Record, e: Record, mode: int) -> None:
     """For an anomaly or an explanation: mute what does not matter, and the echo of an outlier in the lags."""
     distance.set_deviation(p, e, factor_at(p.factor, p.size))
     context_distance, anomalous = p.context_distance, p.distance > p.cutoff
@@ -94,12 +94,12 @@ def _look_again(p: Record, e: Record, x: Pointer, mode: int) -> None:
     if anomalous and e.since_outlier < p.lags and p.smoothing == 1:
         explain.open_view(p)
         explain.set_lags_aside(p)
-        without_lags = explain.look(p, x)
+        without_lags = explain.look(p)
         if without_lags < min(p.cutoff, p.knee):
             p.distance = without_lags
     if p.distance > p.cutoff or not anomalous:
         explain.open_view(p)
-        shown = explain.look(p, x)
+        shown = explain.look(p)
         if anomalous and p.mutes:
             p.distance = shown
     if mode == EXPLAIN:
@@ -112,7 +112,9 @@ def _learn(p: Record, e: Record, x: Pointer, time: float) -> None:
     model = factor_at(at(e, p.model), p.size)
     p.unusable += p.gaps
     count_binary(p, e, x)
-    usable = not p.judged and p.present > 0
+    usable = False
+    for i in range(p.numeric, p.numeric if p.judged else p.inputs):
+        usable |= x[i] == x[i]
     for j in range(p.judged):
         if p.role[j] != MISSING:
             usable = True
@@ -122,11 +124,11 @@ def _learn(p: Record, e: Record, x: Pointer, time: float) -> None:
         learning.learn(p, e, f)
         if p.robust and blips.may_be_blip(p, e):
             blips.note_blip(p, e, f)
-        blind = watch(p, e, f)
+        blind = watch(p, e, f, x)
         if p.robust and (blind or learning.is_challenged(e)):
             learning.challenge(p, e, blind)
         if p.inputs > p.numeric:
-            columns.count_levels(p, e, x)
+            columns.count_levels(p, e, x, learning.counts_as(p, e))
     if p.seasons:
         seasons.learn_profile(p, e, model, x, time)
 

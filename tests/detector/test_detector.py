@@ -195,6 +195,27 @@ def test_bad_input_is_named_and_loses_nothing(six):
     assert pickle.dumps(six) == before
 
 
+def test_rows_of_a_frame_and_masked_arrays():
+    rows = noise(200, 2)
+    rows[100, 0] = np.nan
+    expected = MahalanobisDetector().process_many(rows).distance_squared
+    series = [row for _, row in pd.DataFrame(rows, columns=["a", "b"]).iterrows()]
+    masked = np.ma.masked_equal(np.nan_to_num(rows, nan=-999), -999)
+    np.testing.assert_array_equal(one_by_one(MahalanobisDetector(), series), expected)
+    np.testing.assert_array_equal(MahalanobisDetector().process_many(masked).distance_squared, expected)
+
+
+def test_categories_alone():
+    detector = taught([{"zone": zone} for zone in "abc" * 300], categorical=["zone"])
+    assert [detector.explain_one({"zone": zone}).anomaly for zone in "az"] == [False, True]
+
+
+@pytest.mark.parametrize("odd", [lambda i: {"ms": i}, lambda i: 1.5e9 + i * i])
+def test_a_field_that_the_user_may_want_is_not_left_out_silently(odd):
+    with pytest.warns(UserWarning, match="'heap'"):
+        taught({"cpu": i % 7 / 3, "heap": odd(i)} for i in range(60))
+
+
 def test_a_misspelt_feature_is_an_error():
     with pytest.raises(UserError, match=r"'memroy'.*'cpu', 'memory'.*Did you mean 'memory'"):
         taught([{"cpu": 1.0, "memory": 2.0}] * 50, features=["cpu", "memroy"])

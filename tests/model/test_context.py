@@ -86,6 +86,12 @@ def test_slow_for_this_load():
     assert firing(verdicts)[-1].top[0].expected == pytest.approx(20, abs=0.5)
 
 
+def test_a_constant_context_may_step():
+    rows = np.c_[noise(4000, 2), np.where(np.arange(4000) < 3000, 3, 4)]
+    rows[3500, 0] = 9
+    assert [notice.row for notice in firing(run(rows, context=["replicas"]))] == [3500]
+
+
 def test_a_wild_context_does_not_poison():
     rows = noise(2000, 2) @ [[0.1, 0], [1, 1]]
     rows[1000, 1], rows[-1] = 1e9, [1, 0]

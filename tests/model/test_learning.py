@@ -53,8 +53,9 @@ def test_other_lasting_changes_are_accepted(change):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_scattered_outliers_from_the_start_are_unmasked(seed):
-    rows, planted = noise(10_000, 8, seed=seed), np.random.default_rng(seed).random(10_000) < 0.05
+@pytest.mark.parametrize("width", [8, 30])
+def test_scattered_outliers_from_the_start_are_unmasked(seed, width):
+    rows, planted = noise(10_000, width, seed=seed), np.random.default_rng(seed).random(10_000) < 0.05
     rows[planted, 3] += 15
     anomaly, planted = run(rows).anomaly[5000:], planted[5000:]
     assert anomaly[planted].mean() >= 0.95
@@ -87,6 +88,34 @@ def test_scattered_faults_of_various_sizes_stay_visible():
     planted = np.flatnonzero(rng.random(29_000) < 0.01) + 1000
     rows[planted, 0] += rng.uniform(10, 50, len(planted))
     assert run(rows).anomaly[planted].mean() > 0.98
+
+
+@pytest.mark.parametrize(("length", "every"), [(20, 220), (60, 300)])
+def test_a_recurring_fault_is_never_learned(length, every):
+    rows, starts = noise(20_000, 4), range(1000, 19_500, every)
+    for start in starts:
+        rows[start : start + length, 0] += 1000
+    assert set(starts) <= {notice.row for notice in firing(run(rows))}
+
+
+@pytest.mark.parametrize("usual", [1, 8])
+def test_earlier_blips_do_not_hide_an_outage(usual):
+    rows = np.c_[np.full(3000, usual), noise(3000)]
+    rows[[500, 900, 1300, 1301, 1302], 0] = rows[2000:2300, 0] = 0
+    opened, closed, *_ = (notice for notice in run(rows).notices if notice.row >= 2000)
+    assert (opened.top[0].feature, closed.reason) == ("a", "new_normal")
+    assert opened.row <= 2010 and closed.row >= 2050
+
+
+def test_a_flag_with_another_value_for_true_is_quiet():
+    assert flagged_share(run(np.c_[noise(20_000, 3), 100 * (noise(20_000, seed=1) > 1.9)])) < 0.0025
+
+
+def test_one_event_at_the_old_level_does_not_undo_the_new_normal():
+    rows = noise(4000, 4)
+    rows[3000:, 0] += 20
+    rows[3200, 0] = 0
+    assert story(run(rows)) == ["firing", "new_normal"]
 
 
 def test_a_young_model_does_not_absorb_a_burst():
