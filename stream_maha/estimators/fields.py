@@ -90,7 +90,7 @@ class Table:
             self.names, self.rows = list(self._frame.columns), len(self._frame)
             return
         if np.ma.isMaskedArray(data):
-            data = data.astype(np.float64).filled(np.nan)
+            data = np.ma.filled(data.astype(np.float64), np.nan)
         self._array = np.asarray(data, None if isinstance(data, np.ndarray) else object)
         shape = self._array.shape
         if len(shape) != 2:

@@ -2,7 +2,7 @@
 
 Each entity tracks a scale, which keeps half of its distances under the law's median, and a heaviness (1 / ν),
 which keeps a tenth above its upper quantile. Counts and the like look Gaussian that far in, so a bounded lift
-also answers to events just past the cutoff. Those far past it move nothing.
+also answers to events just past the cutoff. How far out an outlier is moves nothing.
 """
 
 import math
@@ -17,11 +17,12 @@ _SCALE_MEMORY = 460.0  # events
 _SCALE_GAIN = 3.9
 _HEAVINESS_MEMORY = 9800.0  # at one degree of freedom, where the cutoff hangs on it most
 _HEAVINESS_GAIN = 8.5
-_HEAVIEST = 0.45
+_HEAVIEST = 0.47
 _HEAD_START = 70.0  # events that a new model counts as having tracked
+_OUTLIER_COUNTS = 0.6  # so that a few percent of faults do not pass for a heavy tail
 _DOUBT = 5.3  # over the root of the events tracked: so much of a rise is put down to chance
 _LIFT_STEP = 0.06
-_MOST_LIFT = 0.75
+_MOST_LIFT = 1.0
 _JUST_PAST = 5.0  # times the bound
 _APART = 8  # events; outliers that come more often are a cluster of faults, not a tail
 _FAR_PAST = 23.0  # times the bound: in a run, such an event is not tracked at all
@@ -73,12 +74,10 @@ def track(p: Record, e: Record) -> None:
     tracked, unit = math.inf if in_a_run else e.events - p.warmup + _HEAD_START, 1 / math.sqrt(p.dof)
     step = _SCALE_GAIN * unit / min(tracked, _SCALE_MEMORY) * ((distance > p.median) - 0.5)
     e.scale = min(max(e.scale + (1 + e.scale) * step, -0.98), 1e4)
-    step = (
-        _HEAVINESS_GAIN
-        * unit
-        / min(tracked, _HEAVINESS_MEMORY * unit)
-        * ((distance > p.upper) - laws.UPPER_SHARE)
-    )
+    excess = (distance > p.upper) - laws.UPPER_SHARE
+    if distance > p.bound and not in_a_run:
+        excess *= _OUTLIER_COUNTS
+    step = _HEAVINESS_GAIN * unit / min(tracked, _HEAVINESS_MEMORY * unit) * excess
     e.heaviness = min(max(e.heaviness + (1 + 2 * max(e.heaviness, 0.0)) * step, -0.05), _HEAVIEST)
     just_past = p.bound < distance < _JUST_PAST * p.bound and e.since_outlier >= _APART and not in_a_run
     step = _LIFT_STEP * min(2 * unit, 1.0) * (just_past - _TOLERATED * laws.BOUND_SHARE)

@@ -235,6 +235,13 @@ def test_rivers_own_checks(monkeypatch):
     checks.check_estimator(MahalanobisDetector())
 
 
+def test_shuttle():
+    events, labels = zip(*datasets.Shuttle(), strict=True)
+    flagged, labels = MahalanobisDetector().process_many(pd.DataFrame(events)).anomaly, np.array(labels, bool)
+    assert flagged[labels].mean() >= 0.8
+    assert flagged[~labels].mean() <= 0.01
+
+
 def test_pipelines_and_filters():
     for model in (
         anomaly.ThresholdFilter(MahalanobisDetector(), threshold=30),
