@@ -14,7 +14,6 @@ from stream_maha.model.incidents import FIRING, NEW_NORMAL, RECOVERED, SILENT, S
 from stream_maha.model.layout import ENTITY, HABITS, Plan
 from stream_maha.model.levels import LevelNames
 from stream_maha.model.moments import Moments
-from stream_maha.model.options import LARGEST_VALUE as LARGEST_VALUE
 from stream_maha.model.options import MAX_LEVELS, IncidentRules, Options
 from stream_maha.model.times import local_seconds
 from stream_maha.model.verdicts import Blame, Notice, Verdicts

@@ -2,12 +2,7 @@
 
 import math
 
-from stream_maha.model.factor import (
-    MISSING,
-    Factor,
-    divisor,
-    scatter,
-)
+from stream_maha.model.factor import MISSING, Factor, divisor, scatter
 from stream_maha.model.layout import HABITS_SIZE, as_habits
 from stream_maha.model.pointers import Pointer, Record, at, compiled, inlined
 

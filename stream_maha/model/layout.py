@@ -30,7 +30,7 @@ ENTITY = _record(
     ("i4", "anomalies quiet elevated stayed witness"),
     ("f4", "scale heaviness lift"),  # cutoffs.py
     ("f4", "recent run"),  # learning.py
-    ("i4", "challenged like_before since_outlier"),
+    ("i4", "challenged like_before since_outlier"),  # challenger.py, and the step
     ("i4", "window window_left tallied"),  # habits.py
     ("i1", "is_open accepted challenge strays"),
 )

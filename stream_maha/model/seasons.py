@@ -5,10 +5,10 @@ A profile learns once for each visit to a bin, so it remembers several periods a
 
 import math
 
+from stream_maha.model.challenger import NO_CHALLENGE, RUN
 from stream_maha.model.factor import LEVEL, MISSING, Factor, divisor, scatter, whiten
 from stream_maha.model.habits import is_flag
 from stream_maha.model.layout import BIN_SIZE, SEASON_SIZE, VISIT_SIZE, as_season
-from stream_maha.model.learning import NO_CHALLENGE, RUN
 from stream_maha.model.options import LARGEST_VALUE
 from stream_maha.model.pointers import Pointer, Record, at, clear, compiled, inlined
 

@@ -1,9 +1,9 @@
-"""The one step that every interface takes for an event, and the two ways into it from Python."""
+"""The one step that every interface takes for an event, and the ways into it from Python."""
 
 from collections.abc import Callable
 from typing import Any
 
-from stream_maha.model import blips, columns, distance, explain, incidents, learning, seasons
+from stream_maha.model import blips, challenger, columns, distance, explain, incidents, learning, seasons
 from stream_maha.model.arrays import Bools, Floats, Ints, kernel, kernel_with
 from stream_maha.model.cutoffs import set_cutoff, set_plain_cutoff
 from stream_maha.model.factor import JUDGED, MISSING, arrange, copy_factor, factor_at, is_arranged, reset
@@ -32,7 +32,7 @@ def _step(p: Record, e: Record, x: Pointer, time: float, mode: int) -> int:
     p.distance = 0.0
     if mode == LEARN or e.events >= p.warmup:
         _score(p, e, x, p.model, mode)
-    if p.dof and e.challenge == learning.FORMER and p.single > 2 * p.bound:
+    if p.dof and e.challenge == challenger.FORMER and p.single > 2 * p.bound:
         _score(p, e, x, p.challenger, mode)
         p.reverts = p.dof and p.single < p.bound and not learning.is_wild(p, factor_at(p.factor, p.size))
         if not p.reverts:
@@ -112,25 +112,29 @@ def _learn(p: Record, e: Record, x: Pointer, time: float) -> None:
     model = factor_at(at(e, p.model), p.size)
     p.unusable += p.gaps
     count_binary(p, e, x)
-    usable = False
-    for i in range(p.numeric, p.numeric if p.judged else p.inputs):
-        usable |= x[i] == x[i]
-    for j in range(p.judged):
-        if p.role[j] != MISSING:
-            usable = True
-            break
-    if usable:
+    if _has_value(p, x):
         f = factor_at(p.factor, p.size)
         learning.learn(p, e, f)
         if p.robust and blips.may_be_blip(p, e):
             blips.note_blip(p, e, f)
         blind = watch(p, e, f, x)
-        if p.robust and (blind or learning.is_challenged(e)):
-            learning.challenge(p, e, blind)
+        if p.robust and (blind or challenger.is_challenged(e)):
+            challenger.challenge(p, e, blind)
         if p.inputs > p.numeric:
-            columns.count_levels(p, e, x, learning.counts_as(p, e))
+            columns.count_levels(p, e, x, challenger.counts_as(p, e))
     if p.seasons:
         seasons.learn_profile(p, e, model, x, time)
+
+
+@inlined
+def _has_value(p: Record, x: Pointer) -> bool:
+    """A judged feature, or a category if there are no such features."""
+    found = False
+    for j in range(p.judged):
+        found |= p.role[j] != MISSING
+    for i in range(p.numeric, 0 if p.judged else p.inputs):
+        found |= x[i] == x[i]
+    return found
 
 
 @compiled
