@@ -255,7 +255,7 @@ class MahalanobisDetector(base.AnomalyDetector):
         if self._survey.is_complete:
             options, left_out = self._survey.findings()
             try:
-                self._survey.check(options)
+                self._survey.check(options, left_out)
                 self.bank = self._surveyed_bank()
             except UserError:
                 self._survey.events.pop()

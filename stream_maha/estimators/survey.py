@@ -54,7 +54,7 @@ class Survey:
         features = [name for name, reason in reasons.items() if not reason]
         return replace(self._options, features=features), {name: why for name, why in reasons.items() if why}
 
-    def check(self, options: Options) -> None:
+    def check(self, options: Options, left_out: Mapping[Hashable, str]) -> None:
         """Refuse to go on with a misspelt name, or with nothing to judge."""
         seen = list(self._seen)
         if not (options.judged or options.categorical) or self._seen.keys().isdisjoint(options.inputs):
@@ -62,7 +62,7 @@ class Survey:
                 f"There is nothing to judge: the first {len(self.events)} events have the fields {seen}. "
                 "Name the numeric ones in `features`, or pass text as `categorical`."
             )
-        for name, why in self.findings()[1].items():
+        for name, why in left_out.items():
             if why == RISING:  # a guess from the values alone
                 warn(
                     f"The field {name!r} is left out because {why}. To watch it, list `features`.",

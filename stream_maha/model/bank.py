@@ -53,7 +53,7 @@ class Bank:
         self.state = np.zeros((1, self.plan.stride))
         self.level_names: LevelNames = {}
         self._most_names = 0
-        self._notes = np.empty((0, 0))
+        self._notes = np.empty((_NOTES_AT_ONCE, step.NOTE_SIZE + 2 * len(options.inputs)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bank, (self.options, self.rules), self.export()  # the plan is full of addresses
@@ -108,8 +108,6 @@ class Bank:
             min(rows, 1) if slots is None else int(vectors[1].view(np.uint64).max(initial=0)) + (rows > 0)
         )
         self.level_names.update(names or {})
-        if not self._notes.size:
-            self._notes = np.empty((_NOTES_AT_ONCE, step.NOTE_SIZE + 2 * values.shape[1]))
         results, notices, row = np.empty((5, rows)), [], 0
         while row < rows:
             row, written = step.many(
@@ -139,13 +137,9 @@ class Bank:
         has_flags = self.plan.record["has_flags"] and (habits["not_binary"] < NOT_A_FLAG).any()
         if options.columns > len(options.judged) or options.season or options.smoothing or has_flags:
             return False
-        moments = self.moments(slot)
-        return bool(
-            moments.varies.all()
-            and not moments.has_gaps
-            and not self._entities()["strays"][slot]
-            and not self.learned(slot).warming_up
-        )
+        entity, moments = self._entities()[slot], self.moments(slot)
+        is_settled = entity["events"] >= self.plan.record["warmup"][0] and not entity["strays"]
+        return bool(is_settled and moments.varies.all() and not moments.has_gaps)
 
     def deadlines(self, slots: Ints) -> Floats:
         """For slots with an open incident: it is silent once the clock is strictly past this."""

@@ -2,7 +2,7 @@
 
 Each entity tracks a scale, which keeps half of its distances under the law's median, and a heaviness (1 / ν),
 which keeps a tenth above its upper quantile. Counts and the like look Gaussian that far in, so a bounded lift
-also answers to events just past the cutoff. How far out an outlier is moves nothing.
+also answers to events just past the cutoff. A gross outlier moves nothing more than a mild one.
 """
 
 import math

@@ -109,8 +109,7 @@ class Plan:
             "mutes": self.vectors["direction"].any() or self.vectors["min_change"].any(),
             "every_anomaly": rules.every_anomaly,
             "quiet_events": rules.quiet_events,
-            "anomalies_to_open": 1
-            + math.ceil(2 / smoothing),  # smoothing makes chance anomalies come in runs
+            "anomalies_to_open": 1 + math.ceil(2 / smoothing),  # smoothed anomalies come in runs
             "decay": 0.5 ** (1 / (options.half_life or math.inf)),
             "alpha": options.alpha,
             "fixed_cutoff": options.cutoff if kind == FIXED else 0.0,

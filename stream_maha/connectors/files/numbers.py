@@ -7,7 +7,7 @@ import polars as pl
 from stream_maha.errors import UserError
 
 MISSING = ("", "-", "--", "?", "n/a", "#n/a", "na", "<na>", "nan", "nat", "null", "none", "nil", "\\n")
-_FLAGS = {"true": "1", "false": "0"}
+FLAGS = {"true": "1", "false": "0"}
 _ORNAMENT = r"[$€£¥\s'’]|%$"
 _BOOKKEEPING_MINUS = r"^\(([\d.,]+)\)$|^([\d.,]+)-$"
 _WITH_POINT = r"^[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?(e[-+]?\d+)?$"
@@ -80,7 +80,7 @@ def doubtful_decimal(cells: pl.Series) -> UserError:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    text = cells.str.normalize("NFKC").str.to_lowercase().str.strip_chars().replace(_FLAGS)
+    text = cells.str.normalize("NFKC").str.to_lowercase().str.strip_chars().replace(FLAGS)
     # A space groups thousands only before three digits: "12 5" is not 125.
     spaced_out = text.str.contains(r"\d\s+(\d{1,2}|\d{4,})(\D|$)")
     text = text.zip_with(spaced_out.fill_null(True), text.str.replace_all(_ORNAMENT, ""))

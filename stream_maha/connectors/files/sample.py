@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from stream_maha.connectors.files.dates import DATE, read_times, time_formats
-from stream_maha.connectors.files.numbers import MISSING, filled, read_numbers
+from stream_maha.connectors.files.numbers import FLAGS, MISSING, filled, read_numbers
 from stream_maha.errors import UserError, did_you_mean
 
 
@@ -58,7 +58,7 @@ class Column:
         """The column's numbers, if they are at least half of its values."""
         cells = self.cells
         if self.is_json:
-            numbers = cells.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+            numbers = cells.replace(FLAGS).cast(pl.Float64, strict=False)
             odd = numbers.is_null() & ~cells.str.to_lowercase().is_in(MISSING)
         elif cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Boolean, pl.Duration):
             numbers, odd = read_numbers(cells, self.decimal)
