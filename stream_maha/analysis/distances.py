@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 from scipy.special import chdtrc
 
-from stream_maha.model.arrays import Bools, Floats, Ints
+from stream_maha.kernels import Bools, Floats, Ints
 from stream_maha.model.verdicts import Verdicts
 
 # Every number of three digits, so that the counts are exact at any cutoff that a person would write.

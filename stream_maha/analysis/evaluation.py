@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_maha.analysis.wording import percent
-from stream_maha.model.arrays import Bools, Bytes, Ints, kernel
+from stream_maha.kernels import Bools, Bytes, Ints, kernel
 from stream_maha.pipeline.partition import Outcome
 
 _OUTSIDE, _MISSED, _FOUND = 0, 1, 2

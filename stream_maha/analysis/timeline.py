@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_maha.model.arrays import Bools, Floats, Ints
+from stream_maha.kernels import Bools, Floats, Ints
 from stream_maha.model.verdicts import Verdicts
 
 MAX_STEPS = 3000

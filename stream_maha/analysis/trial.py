@@ -8,7 +8,7 @@ import numpy as np
 from stream_maha.analysis.distances import Distances
 from stream_maha.analysis.evaluation import Evaluation
 from stream_maha.analysis.timeline import PLACE, Timeline
-from stream_maha.model.arrays import Bools, Floats, Ints
+from stream_maha.kernels import Bools, Floats, Ints
 from stream_maha.pipeline.batches import Events
 from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.pipeline.settings import Settings

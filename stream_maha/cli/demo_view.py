@@ -16,7 +16,7 @@ from rich.text import Text
 
 from stream_maha.cli.dot_plot import DotPlot, Dots
 from stream_maha.connectors.fleet import FEATURES, HOSTS, TICKS_PER_SECOND, Fleet
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.service.logs import causes, describe

@@ -9,7 +9,7 @@ import numpy as np
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 
 _DOT_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 _GUTTER = 7

@@ -71,8 +71,8 @@ def _stored(path: Path | None) -> Iterator[tuple[str, BufferedReader]]:
 
 
 def _describe(name: str, file: BufferedReader, entity: str | None, limit: int) -> Iterable[str]:
-    from stream_maha.model import archive
     from stream_maha.pipeline.partition import Partition
+    from stream_maha.state import archive
 
     if "next_offset" in (data := archive.read(file, name)).meta:
         return _partition(Partition.open(data, name), entity, limit)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 from stream_maha.model.options import Options
 from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.settings import Settings

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 
 from stream_maha.estimators.whitening import Whitening
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 from stream_maha.model.bank import Bank
 
 _WORTH_A_PRODUCT = 2000  # rows

@@ -16,14 +16,14 @@ from stream_maha.errors import UserError
 from stream_maha.estimators import saved
 from stream_maha.estimators.fields import Event, Table, as_time, event_row, quick_reader
 from stream_maha.estimators.survey import NO_VALUE, Survey
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 from stream_maha.model.bank import Bank, Learned
-from stream_maha.model.levels import LevelNames
 from stream_maha.model.options import DEFAULT_HALF_LIFE, Options
 from stream_maha.model.single import Explanation, Single
 from stream_maha.model.step import LEARN, PEEK
-from stream_maha.model.times import local_second
 from stream_maha.model.verdicts import Verdicts
+from stream_maha.schema.levels import LevelNames
+from stream_maha.schema.times import local_second
 
 _MOST_REPORTED = 100  # unknown fields
 

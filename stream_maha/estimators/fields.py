@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from stream_maha.errors import UserError
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 from stream_maha.model.bank import Bank
-from stream_maha.model.levels import LevelNames, encode_levels, level_code, level_name
 from stream_maha.model.options import Options
-from stream_maha.model.times import epoch_seconds, local_second, to_seconds
+from stream_maha.schema.levels import LevelNames, encode_levels, level_code, level_name
+from stream_maha.schema.times import epoch_seconds, local_second, to_seconds
 
 Event = Mapping[Any, Any]
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(["", "na", "n/a", "null", "none", "<na>"], math.nan)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from stream_maha.errors import UserError
-from stream_maha.model import archive
 from stream_maha.model.bank import Bank
 from stream_maha.model.options import Options
+from stream_maha.state import archive
 
 _BY_FEATURE = ("direction", "min_change")
 

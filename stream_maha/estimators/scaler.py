@@ -9,7 +9,7 @@ import numpy as np
 from river import base
 
 from stream_maha.estimators.whitener import Levels, Whitener
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 from stream_maha.model.options import LARGEST_VALUE
 
 _SETTLING_EVENTS = 100

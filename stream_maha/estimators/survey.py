@@ -10,8 +10,8 @@ import numpy as np
 
 from stream_maha.errors import UserError, did_you_mean
 from stream_maha.estimators.fields import Event, as_level, as_number, as_time
-from stream_maha.model.fields import RISING, why_not_feature
 from stream_maha.model.options import MAX_COLUMNS, Options
+from stream_maha.schema.roles import RISING, why_not_feature
 
 _TEXT = "text"
 NO_VALUE = "it had no value"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_maha.errors import UserError, did_you_mean
 from stream_maha.estimators.whitener import Levels, Whitener
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 from stream_maha.model.options import LARGEST_VALUE
 
 try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_maha.errors import UserError
 from stream_maha.estimators.whitening import Whitening
-from stream_maha.model.arrays import Floats, Ints
+from stream_maha.kernels import Floats, Ints
 from stream_maha.model.moments import Moments
 
 MAX_LEVELS = 1000

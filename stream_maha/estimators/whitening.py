@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from stream_maha.model.arrays import Bools, Floats, Ints, kernel, kernel_with
+from stream_maha.kernels import Bools, Floats, Ints, kernel, kernel_with
 from stream_maha.model.pointers import at
 
 _TILE = 64  # rows that are multiplied together

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from stream_maha.kernels import Bools, Floats, Ints
 from stream_maha.model import step
-from stream_maha.model.archive import ArchiveError, Arrays
-from stream_maha.model.arrays import Bools, Floats, Ints
 from stream_maha.model.factor import floats_in_factor
 from stream_maha.model.habits import NOT_A_FLAG
 from stream_maha.model.incidents import FIRING, NEW_NORMAL, RECOVERED, SILENT, SILENT_GAPS
 from stream_maha.model.layout import ENTITY, HABITS, Plan
-from stream_maha.model.levels import LevelNames
 from stream_maha.model.moments import Moments
 from stream_maha.model.options import MAX_LEVELS, IncidentRules, Options
-from stream_maha.model.times import local_seconds
 from stream_maha.model.verdicts import Blame, Notice, Verdicts
+from stream_maha.schema.levels import LevelNames
+from stream_maha.schema.times import local_seconds
+from stream_maha.state.archive import ArchiveError, Arrays
 
 _REASONS: dict[float, Any] = {
     FIRING: None,

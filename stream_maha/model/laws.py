@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc, fdtri
 
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 
 GRID = 256  # tail = floor(GRID / sqrt(ν))
 TAILS = 208  # places on the grid, which reach down to ν = 1.5

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from stream_maha.kernels import Bools, Floats, kernel
 from stream_maha.model import factor, welford
-from stream_maha.model.arrays import Bools, Floats, kernel
 from stream_maha.model.options import LARGEST_VALUE
 from stream_maha.model.pointers import SOURCES, at
 

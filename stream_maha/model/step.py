@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from stream_maha.kernels import Bools, Floats, Ints, kernel, kernel_with
 from stream_maha.model import blips, challenger, columns, distance, explain, incidents, learning, seasons
-from stream_maha.model.arrays import Bools, Floats, Ints, kernel, kernel_with
 from stream_maha.model.cutoffs import set_cutoff, set_plain_cutoff
 from stream_maha.model.factor import JUDGED, MISSING, arrange, copy_factor, factor_at, is_arranged, reset
 from stream_maha.model.habits import count_binary, is_flag, watch

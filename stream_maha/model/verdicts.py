@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from stream_maha.kernels import Bools, Floats
 from stream_maha.model import laws
-from stream_maha.model.arrays import Bools, Floats
 
 
 class Blame(NamedTuple):

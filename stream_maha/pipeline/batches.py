@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_maha.model.arrays import Bools, Bytes, Floats, Ints, kernel
-from stream_maha.model.levels import LevelNames
+from stream_maha.kernels import Bools, Bytes, Floats, Ints, kernel
+from stream_maha.schema.levels import LevelNames
 
 
 @dataclass

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from stream_maha.model.arrays import Floats, Ints, kernel
+from stream_maha.kernels import Floats, Ints, kernel
 
 _ELAPSED, _NOW, _FORMER_NOW, _MANY_ENTITIES = range(4)
 _AHEAD_VOTES, _AHEAD_SLOT, _AHEAD_TIME, _AHEAD_EARLIER = range(4, 8)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_maha.model.archive import Arrays
-from stream_maha.model.arrays import Bools, Bytes, Ints, kernel
+from stream_maha.kernels import Bools, Bytes, Ints, kernel
 from stream_maha.pipeline.batches import Spans
+from stream_maha.state.archive import Arrays
 
 _START, _END, _NEXT, _USE = range(4)  # a slot's columns: its name, its hash chain, and its use
 _SIZE, _EVENTS, _HAND, _NEWCOMER, _LAST_EVICTION, _NAMES_END = range(6)  # the table's counters

@@ -9,7 +9,7 @@ from itertools import starmap
 import msgspec
 import numpy as np
 
-from stream_maha.model.arrays import Bytes, Floats, Ints
+from stream_maha.kernels import Bytes, Floats, Ints
 from stream_maha.model.bank import Bank
 from stream_maha.model.verdicts import Notice, Verdicts
 from stream_maha.pipeline.alerts import Alert, Cause

@@ -9,8 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_maha.errors import UserError
-from stream_maha.model import archive
-from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.kernels import Bools, Floats, Ints, kernel
 from stream_maha.model.bank import Bank
 from stream_maha.model.options import LARGEST_VALUE, IncidentRules, Options
 from stream_maha.model.verdicts import Verdicts
@@ -22,6 +21,7 @@ from stream_maha.pipeline.decoding.reader import Decoder, EventReader
 from stream_maha.pipeline.entities import EntityTable, Placement
 from stream_maha.pipeline.incidents import Incident, Incidents
 from stream_maha.pipeline.settings import Settings
+from stream_maha.state import archive
 
 _SPREAD_SAMPLE = 256
 _Buffer = bytes | bytearray | memoryview | archive.Archive

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_maha.connectors.kafka.member import Commit
 from stream_maha.connectors.kafka.publisher import DeadLetter
-from stream_maha.model.arrays import Bools
+from stream_maha.kernels import Bools
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.partition import Outcome, Partition

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
-from stream_maha.model.arrays import Bools, Floats, Ints, kernel
+from stream_maha.kernels import Bools, Floats, Ints, kernel
 from stream_maha.pipeline.decoding.rejects import REASONS
 from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.pipeline.settings import Settings

@@ -15,13 +15,13 @@ from stream_maha.connectors.kafka.member import Commit
 from stream_maha.connectors.kafka.scanner import scan
 from stream_maha.connectors.kafka.settings import KafkaSettings
 from stream_maha.errors import UserError
-from stream_maha.model import archive
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.decoding.reader import Decoder
 from stream_maha.pipeline.partition import Partition, SettingsChanged
 from stream_maha.pipeline.settings import Settings
 from stream_maha.service.claims import Claim, Mark, RejectGuard
 from stream_maha.service.snapshot_stores import Store
+from stream_maha.state import archive
 
 _log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import pytest
 
 from stream_maha import MahalanobisDetector
 from stream_maha.connectors.kafka.member import Commit
-from stream_maha.model.archive import VERSION
 from stream_maha.pipeline.partition import Partition
 from stream_maha.service.claims import Mark
 from stream_maha.service.config import Config
+from stream_maha.state.archive import VERSION
 from tests.formats.write import FOLDER, go_on
 
 

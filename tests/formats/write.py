@@ -10,11 +10,11 @@ from pathlib import Path
 
 from stream_maha import MahalanobisDetector
 from stream_maha.connectors.kafka.member import Commit
-from stream_maha.model.archive import VERSION
 from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.partition import Partition
 from stream_maha.service.claims import Claim, Mark, RejectGuard
 from stream_maha.service.config import Config
+from stream_maha.state.archive import VERSION
 
 FOLDER = Path(__file__).parent
 ROLES = {"features": ["a", "b"], "context": ["load"], "categorical": ["mode"], "time": "ts"}

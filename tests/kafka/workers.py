@@ -23,13 +23,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_maha.connectors.kafka.preflight import preflight
 from stream_maha.errors import UserError
-from stream_maha.model.archive import unpack
 from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.partition import Partition
 from stream_maha.service.config import load_config
 from stream_maha.service.daemon import Daemon
 from stream_maha.service.metrics import Metrics
 from stream_maha.service.snapshot_stores import open_store, state_topic
+from stream_maha.state.archive import unpack
 from tests.broker import wait_for
 
 COMMAND = str(Path(sys.executable).parent / "stream-maha")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stream_maha.model.levels import encode_levels
+from stream_maha.schema.levels import encode_levels
 from tests.model.streams import TEXTBOOK, bank, firing, flagged_share, noise, run
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from stream_maha.model.levels import encode_levels
 from stream_maha.model.options import IncidentRules
+from stream_maha.schema.levels import encode_levels
 from tests.model.streams import bank, firing, noise, run, story
 
 

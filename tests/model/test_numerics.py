@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import mahalanobis
 
-from stream_maha.model.levels import encode_levels
+from stream_maha.schema.levels import encode_levels
 from tests.model.streams import TEXTBOOK, bank, noise, run, weighted_covariance
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from stream_maha.errors import UserError
-from stream_maha.model.archive import ArchiveError
 from stream_maha.model.options import IncidentRules
 from stream_maha.pipeline.batches import Events, Records, Spans
 from stream_maha.pipeline.partition import Partition, SettingsChanged, spread_entities
+from stream_maha.state.archive import ArchiveError
 from tests.pipeline.streams import START, feed, normal, partition, settings, spike, state
 
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_maha.errors import UserError
-from stream_maha.model.times import epoch_seconds, to_seconds
 from stream_maha.pipeline.batches import Spans
 from stream_maha.pipeline.decoding.timestamps import read_times
+from stream_maha.schema.times import epoch_seconds, to_seconds
 
 NOON = 1_743_336_000  # 2025-03-30T12:00:00Z, hours after Berlin's clocks went forward
 

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from stream_maha.connectors.registry.decoder import RegistryDecoder
 from stream_maha.connectors.registry.settings import RegistrySettings
 from stream_maha.errors import UserError
-from stream_maha.model.levels import level_code
 from stream_maha.pipeline.batches import Records, Spans
 from stream_maha.pipeline.decoding.rejects import DecoderUnavailable
 from stream_maha.pipeline.partition import Partition
+from stream_maha.schema.levels import level_code
 from tests.pipeline.streams import START, feed, settings, state
 from tests.registry.mock import MockRegistry
 from tests.registry.producers import avro, json_schema, protobuf, records

@@ -11,7 +11,7 @@ from stream_maha.analysis.report import style
 from stream_maha.analysis.report.episodes import Peak
 from stream_maha.analysis.report.recording import Recording
 from stream_maha.analysis.wording import number
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 
 _SHADED_INCIDENTS = 60
 _BINS = 70

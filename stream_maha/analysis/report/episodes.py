@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_maha.model.arrays import Bools, Floats
+from stream_maha.kernels import Bools, Floats
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.partition import Outcome
 

@@ -9,7 +9,7 @@ from stream_maha.analysis.evaluation import Evaluation
 from stream_maha.analysis.report.episodes import Episodes
 from stream_maha.analysis.report.scene import SceneFinder
 from stream_maha.analysis.timeline import PLACE, Timeline
-from stream_maha.model.arrays import Bools, Floats
+from stream_maha.kernels import Bools, Floats
 from stream_maha.pipeline.batches import Events
 from stream_maha.pipeline.partition import Outcome
 from stream_maha.pipeline.settings import Settings

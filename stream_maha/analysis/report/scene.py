@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_maha.analysis.timeline import excess
-from stream_maha.model.arrays import Bools, Floats, Ints
+from stream_maha.kernels import Bools, Floats, Ints
 from stream_maha.model.bank import Bank, Learned
 from stream_maha.model.options import LARGEST_VALUE
 from stream_maha.pipeline.partition import Outcome

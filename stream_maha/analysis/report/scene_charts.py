@@ -10,7 +10,7 @@ from stream_maha.analysis.report import style
 from stream_maha.analysis.report.scene import Scene
 from stream_maha.analysis.wording import number
 from stream_maha.estimators.whitening import Whitening
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 
 _CHARTS = 3
 _REACH = 6  # times the ellipse's size; a point beyond it is drawn at the edge

@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from stream_maha.analysis.wording import shortened
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 
 # Told apart by those who confuse red and green, too.
 NORMAL, FLAGGED, CUTOFF, LABELLED, FAINT, INK = (

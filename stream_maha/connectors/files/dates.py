@@ -9,9 +9,9 @@ import polars as pl
 from stream_maha.connectors.files.numbers import MISSING, read_numbers
 from stream_maha.connectors.files.texts import as_spans
 from stream_maha.errors import UserError
-from stream_maha.model.arrays import Floats
-from stream_maha.model.times import epoch_seconds, to_seconds
+from stream_maha.kernels import Floats
 from stream_maha.pipeline.decoding import timestamps
+from stream_maha.schema.times import epoch_seconds, to_seconds
 
 EPOCH, ISO, SERIAL = "epoch", "iso", "serial"
 _IN_DIGITS = r"(\d{4}([-/.]\d\d?){2}|(\d\d?[-/.]){2}\d{2,4})([^.\d]|$)"

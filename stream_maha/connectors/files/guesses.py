@@ -7,8 +7,8 @@ import polars as pl
 from stream_maha.connectors.files.dates import COMPACT
 from stream_maha.connectors.files.sample import Column
 from stream_maha.connectors.files.texts import as_text
-from stream_maha.model.fields import why_not_feature
 from stream_maha.model.options import MAX_LEVELS
+from stream_maha.schema.roles import why_not_feature
 
 _TIME = r"(event_?|unix_?)?(ts|t|time|(time_?)?stamp|date(_?time)?|epoch)(_([mun]?s|utc))?|created_at"
 _THING = "entity|host|device|machine|server|service|node|pod|instance|container|merchant|vehicle|station"

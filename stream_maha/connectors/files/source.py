@@ -19,7 +19,7 @@ from stream_maha.connectors.files.sample import Sample
 from stream_maha.connectors.files.stream import Stream
 from stream_maha.connectors.files.tables import ParquetTable, TextTable
 from stream_maha.errors import UserError
-from stream_maha.model.arrays import Bools, Ints
+from stream_maha.kernels import Bools, Ints
 from stream_maha.pipeline.batches import Events, Reject
 from stream_maha.pipeline.settings import Settings
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from stream_maha.connectors.files.numbers import MISSING
-from stream_maha.model.arrays import Bools, Floats
-from stream_maha.model.levels import LevelNames, encode_levels
+from stream_maha.kernels import Bools, Floats
 from stream_maha.pipeline.batches import Spans
+from stream_maha.schema.levels import LevelNames, encode_levels
 
 NORMAL_WORDS = ("normal", "false", "no", "n", "f", "ok", "good", "benign", "inlier", "healthy", "nominal")
 

@@ -13,7 +13,7 @@ from kafka.errors import CorruptRecordError
 from kafka.record.util import decode_varint
 from numpy.typing import NDArray
 
-from stream_maha.model.arrays import Bytes, Ints, kernel
+from stream_maha.kernels import Bytes, Ints, kernel
 from stream_maha.pipeline.batches import Records, Spans
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_maha.model.arrays import Bytes, Floats, Ints, kernel
+from stream_maha.kernels import Bytes, Floats, Ints, kernel
 from stream_maha.pipeline.batches import Spans
 from stream_maha.pipeline.decoding.fields import NO_COLUMN, Fields
 

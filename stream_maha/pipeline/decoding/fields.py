@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 
 from stream_maha.errors import UserError
-from stream_maha.model.levels import level_name
 from stream_maha.pipeline.decoding.rejects import Unreadable
 from stream_maha.pipeline.settings import Settings
+from stream_maha.schema.levels import level_name
 
 NO_COLUMN = -1
 _NUMBER = float | bool | Literal[""] | None  # msgspec also reads numeric text into it

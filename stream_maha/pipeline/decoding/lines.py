@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_maha.model.arrays import Bytes, Ints, kernel
+from stream_maha.kernels import Bytes, Ints, kernel
 from stream_maha.pipeline.batches import Spans
 from stream_maha.pipeline.decoding.rejects import MAX_DEPTH, MAX_MESSAGE_BYTES, Unreadable
 

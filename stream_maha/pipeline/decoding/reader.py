@@ -9,10 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_maha.model.arrays import Bools, Floats
-from stream_maha.model.levels import LevelNames, encode_levels
+from stream_maha.kernels import Bools, Floats
 from stream_maha.model.options import Options
-from stream_maha.model.times import epoch_seconds
 from stream_maha.pipeline.batches import Events, Records, Reject, Spans
 from stream_maha.pipeline.decoding.audit import FieldAudit
 from stream_maha.pipeline.decoding.columns import read_columns
@@ -22,6 +20,8 @@ from stream_maha.pipeline.decoding.rejects import MAX_ENTITY_BYTES, Unreadable
 from stream_maha.pipeline.decoding.timestamps import read_times
 from stream_maha.pipeline.entities import EntityTable
 from stream_maha.pipeline.settings import Settings
+from stream_maha.schema.levels import LevelNames, encode_levels
+from stream_maha.schema.times import epoch_seconds
 
 Faults = dict[int, tuple[str, str]]  # the reason and the detail, by row
 # Gives each record's value as JSON, or a fault. Raises `DecoderUnavailable` when it cannot tell yet.

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from stream_maha.errors import UserError
-from stream_maha.model.arrays import Bytes, Floats, Ints, kernel
-from stream_maha.model.times import epoch_seconds, to_seconds
+from stream_maha.kernels import Bytes, Floats, Ints, kernel
 from stream_maha.pipeline.batches import Spans
+from stream_maha.schema.times import epoch_seconds, to_seconds
 
 _OTHER, _EPOCH_NUMBER, _LOCAL, _WITH_OFFSET = range(4)
 _ZERO, _DASH, _PLUS, _COLON, _POINT, _SPACE, _T, _Z = b"0-+:. TZ"

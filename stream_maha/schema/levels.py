@@ -7,7 +7,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 
 LevelNames = dict[float, str]
 _MAX_NAME_LENGTH = 200

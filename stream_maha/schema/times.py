@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_maha.errors import UserError
-from stream_maha.model.arrays import Floats
+from stream_maha.kernels import Floats
 
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, and so on for each finer unit.
 _UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))  # (limit, units in a second)

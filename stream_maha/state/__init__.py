@@ -1,0 +1,1 @@
+"""Saved models and snapshots: their file format, and migrations from earlier ones."""
