@@ -1,10 +1,16 @@
-"""Array types, and the one way that kernels are compiled."""
+"""How code is compiled, and the array and record types that compiled code takes.
+
+numba checks no bounds, so callers validate. Compiled code never allocates, which lets it skip reference
+counting. All of it also runs as plain Python, with `NUMBA_DISABLE_JIT=1`.
+"""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import Annotated, Any, Protocol, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -12,19 +18,84 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 
+# Narrow fields for records that every entity has. An unsigned index spares numba a check of its sign.
+Count = Annotated[int, np.int32]
+Index = Annotated[int, np.uint32]
+Code = Annotated[int, np.int8]
+Float32 = Annotated[float, np.float32]
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Record = TypeVar("_Record")
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
 def kernel_with(**options: Any) -> Callable[[_Function], _Function]:
     """`kernel` with other options for numba."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False, **options}
+    options = {"cache": True, "nogil": True, **_OPTIONS, **options}
     return cast(Callable[[_Function], _Function], numba.njit(**options))
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile to cached machine code that releases the GIL and may not allocate.
+    """Compile to cached machine code that releases the GIL.
 
-    numba checks no bounds, and its cache does not notice an edit to a callee in another file: kernels
-    that call each other share a file, or follow `pointers.py`.
+    The cache does not notice an edit to a callee in another file; `model/entry.py` shows the remedy.
     """
     return kernel_with()(function)
+
+
+def helper(function: _Function) -> _Function:
+    """Compiled into the kernels that call it. Called from Python, it is the plain function."""
+    return cast(_Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A helper that runs for every event, so that a call would cost too much."""
+    return cast(_Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def expanded(function: _Function) -> _Function:
+    """A helper that is pasted into its caller's source, and never compiled alone.
+
+    It is for one that has a single caller and many callees, since numba compiles every callee again at each
+    level above it; and for one that returns records or references, which a call would copy or lose.
+    """
+    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def plain(function: _Function) -> _Function:
+    """The Python function behind a kernel or an expanded helper."""
+    return getattr(function, "py_func", function)
+
+
+class Records(Protocol[_Record]):
+    """A one-dimensional array of records, as the type checker sees it."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> _Record: ...
+    def __setitem__(self, index: int, record: _Record, /) -> None: ...
+
+
+class _FieldsAsAttributes(np.void):  # type: ignore[misc]
+    """Gives plain Python the access to fields that numba has."""
+
+    def __getattribute__(self, name: str) -> Any:
+        return (
+            self[name] if name in super().__getattribute__("dtype").names else super().__getattribute__(name)
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+@cache
+def record_dtype(fields: type) -> np.dtype[Any]:
+    """The numpy type of a record with the annotated fields of this class."""
+    hints = get_type_hints(fields, include_extras=True).items()
+    return np.dtype(
+        (_FieldsAsAttributes, [(n, getattr(kind, "__metadata__", [kind])[0]) for n, kind in hints])
+    )
+
+
+def records(fields: type, *shape: int) -> Any:
+    """An array of such records, all zero."""
+    return np.zeros(shape, record_dtype(fields))

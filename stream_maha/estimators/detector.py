@@ -1,10 +1,12 @@
 """The model as a river anomaly detector."""
 
 import copy
+import math
 import os
 import struct
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 from warnings import warn
@@ -18,7 +20,7 @@ from stream_maha.estimators.fields import Event, Table, as_time, event_row, quic
 from stream_maha.estimators.survey import NO_VALUE, Survey
 from stream_maha.kernels import Floats
 from stream_maha.model.bank import Bank, Learned
-from stream_maha.model.options import DEFAULT_HALF_LIFE, Options
+from stream_maha.model.options import Options
 from stream_maha.model.single import Explanation, Single
 from stream_maha.model.step import LEARN, PEEK
 from stream_maha.model.verdicts import Verdicts
@@ -40,11 +42,12 @@ class MahalanobisDetector(base.AnomalyDetector):
     cutoff
         "adaptive", "chi2" for the textbook quantile, or a squared distance.
     half_life
-        The events after which an event counts half. None never forgets.
+        When an event counts half: a duration such as "14d", or a number of events. None never forgets.
+        "auto" is 3,000 events, or for a series 14 days if that is longer.
     warmup
         The events learned before scoring starts. None: 50, or four for each column if that is more.
     robust
-        Anomalies barely move the model, yet a lasting change is accepted.
+        No outlier can move the model far.
     categorical
         Fields that hold categories. They are conditioned on, and judged by their frequency.
     context
@@ -54,7 +57,7 @@ class MahalanobisDetector(base.AnomalyDetector):
     time
         The field that holds the time: a datetime, ISO 8601 text, or an epoch in s, ms, µs or ns.
     season
-        Periods such as ["1d", "7d"]. Scoring starts after the shortest has passed once.
+        Periods such as ["7d"]. A series with a time learns the daily one without being asked.
     timezone
         The clock that seasons follow, and the zone of times that name none.
     smoothing
@@ -63,6 +66,13 @@ class MahalanobisDetector(base.AnomalyDetector):
         "up" or "down" mutes the other way. One value, or a dict by feature.
     min_change
         Mutes smaller changes, in the feature's unit. One value, or a dict by feature.
+    independent
+        True: each event stands alone. False: the events are a series. None: a series if they have a `time`,
+        or if consecutive ones are alike.
+    sensitivity
+        Higher opens more incidents.
+    accept_after
+        How long a change must last to become the new normal: a duration, or "never".
 
     Examples
     --------
@@ -78,7 +88,7 @@ class MahalanobisDetector(base.AnomalyDetector):
         features: Sequence[Any] | None = None,
         alpha: float = 0.001,
         cutoff: str | float = "adaptive",
-        half_life: float | None = DEFAULT_HALF_LIFE,
+        half_life: float | str | timedelta | None = "auto",
         warmup: int | None = None,
         robust: bool = True,
         categorical: Sequence[Any] | None = None,
@@ -90,14 +100,14 @@ class MahalanobisDetector(base.AnomalyDetector):
         smoothing: float | None = None,
         direction: str | Mapping[Any, str] | None = None,
         min_change: float | Mapping[Any, float] | None = None,
+        independent: bool | None = None,
+        sensitivity: float = 1.0,
+        accept_after: float | str | timedelta = "24h",
     ) -> None:
         given = locals()
-        self._options = Options(**{field.name: given[field.name] for field in fields(Options)})
-        for name, value in self._options.as_given().items():
-            setattr(self, name, value)  # river's `clone` and `repr` read the parameters back
-        self.time = time
-        if self._options.season and time is None:
-            raise UserError(f"season is {season!r} but time is None. Name the field that holds the time.")
+        self._setup = saved.Setup.of({name: given[name] for name in saved.PARAMETERS})
+        self.__dict__.update(self._setup.parameters())  # river's `clone` and `repr` read them back
+        self._options = self._setup.options
         self.bank: Bank | None = None  # once the features are known
         self.left_out_: dict[Hashable, str] = {}  # the fields that were not taken as features, and why
         self._survey = Survey(self._options, time, [])
@@ -105,11 +115,40 @@ class MahalanobisDetector(base.AnomalyDetector):
         self._the_single: Single | None = None
         self._reported: set[Hashable] = set()
 
+    time: Hashable | None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A parameter that is set takes effect, and keeps what has been learned."""
+        if name not in saved.PARAMETERS:
+            super().__setattr__(name, value)
+            return
+        contents = self.__getstate__()
+        parameters = {**contents.parameters, name: value}
+        has_begun = self.bank or self._survey.events
+        if has_begun and saved.Setup.of(parameters).options.shape() != self._options.shape():
+            raise UserError(
+                f"{name} cannot become {value!r} once events have been learned. "
+                f"Make a new detector with `clone({{{name!r}: {value!r}}})`."
+            )
+        self.__setstate__(contents._replace(parameters=parameters))
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """A new detector with the same parameters; `include_attributes` copies the model too."""
+        if not include_attributes:
+            return super().clone(new_params)
+        twin = copy.deepcopy(self)
+        for name, value in (new_params or {}).items():
+            setattr(twin, name, value)
+        return twin
+
     def score_one(self, x: Event) -> float:
         """The squared distance, or 0.0 in warm-up. Changes nothing."""
         try:
             if len(x) == self._usual_length:
-                return self._step(self._plan, self._entity, self._pack(*self._values(x)), PEEK)
+                return self._step(self._pack(*self._values(x)), PEEK)
         except (KeyError, struct.error):
             pass
         return self._take(x, PEEK) if self.bank else 0.0
@@ -117,7 +156,7 @@ class MahalanobisDetector(base.AnomalyDetector):
     def learn_one(self, x: Event) -> None:
         try:
             if len(x) == self._usual_length:
-                self._step(self._plan, self._entity, self._pack(*self._values(x)), LEARN)
+                self._step(self._pack(*self._values(x)), LEARN)
                 return
         except (KeyError, struct.error):
             pass
@@ -151,7 +190,7 @@ class MahalanobisDetector(base.AnomalyDetector):
         values, times, names = trial._rows(table, bank.options)
         verdicts = bank.process(values[held:], None if times is None else times[held:], names=names)
         if held:
-            self.__dict__ = trial.__dict__
+            self.__dict__.update(trial.__dict__)
             verdicts = bank.after_unscored(held, verdicts)
         return verdicts
 
@@ -187,7 +226,7 @@ class MahalanobisDetector(base.AnomalyDetector):
     @property
     def n_unusable_(self) -> int:
         """The values that learning has left out because they were missing, infinite or beyond ±1e100."""
-        return (self.bank or self._surveyed_bank()).unusable
+        return (self.bank or self._surveyed_bank()).unusable.item()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and all that has been learned. The file is replaced only once it is whole."""
@@ -200,42 +239,46 @@ class MahalanobisDetector(base.AnomalyDetector):
         return detector
 
     def __getstate__(self) -> saved.Contents:
-        parameters = {**self._options.as_given(), "time": self.time}
-        return saved.Contents(parameters, self._survey.events, self.left_out_, self.bank)
+        return saved.Contents(self._setup.parameters(), self._survey.events, self.left_out_, self.bank)
 
     def __setstate__(self, contents: saved.Contents) -> None:
+        bank = contents.bank
+        if bank:
+            bank = saved.Setup.of(contents.parameters).bank(bank.options.features, *bank.export())
         MahalanobisDetector.__init__(self, **contents.parameters)
-        self.bank, self.left_out_ = contents.bank, contents.left_out
+        self.bank, self.left_out_ = bank, contents.left_out
         self._survey = Survey(self._options, self.time, contents.first_events)
 
     def _single(self) -> Single:
         if self._the_single is None:
             assert self.bank
-            single = self._the_single = Single(self.bank)
-            self._step, self._plan, self._entity, self._pack = single.parts()
-            self._values = quick_reader(self.bank, self.time)
+            single = Single(self.bank)
+            self._step, self._pack, self._values = (
+                single.step,
+                single.pack,
+                quick_reader(self.bank, self.time),
+            )
+            self._the_single = single  # last, since another thread may be here too
         return self._the_single
 
     def _take(self, x: Event, mode: int) -> float:
         """The long way: for missing values, numeric text, new levels and new fields."""
         single = self._single()
+        if mode == LEARN and self._options.categorical:
+            single.bank.forget_unused_names()
         event = self._encode(x, single)
         if len(x) >= len(single.inputs):
             self._usual_length = len(x)
-        return self._step(self._plan, self._entity, event, mode)
+        return self._step(event, mode)
 
     def _encode(self, x: Event, single: Single) -> bytes:
-        options, time = self._options, 0.0
+        options, time = self._options, math.nan
         if self.bank and not options.features:
             self._report_unknown(set(x.keys()) - single.inputs)
-        if options.season:
-            if self.time not in x:
-                raise UserError(
-                    f"The event has no field {self.time!r}, which `season` needs. It has {list(x)}."
-                )
+        if options.season and self.time not in x:
+            raise UserError(f"The event has no field {self.time!r}, which `season` needs. It has {list(x)}.")
+        if self.time is not None:
             time = local_second(as_time(self.time, x.get(self.time), options.timezone), options.timezone)
-        if options.categorical:
-            single.bank.forget_unused_names()
         return single.pack(*event_row(x, single.bank.options, single.bank.level_names), time)
 
     def _report_unknown(self, others: set[Hashable]) -> None:
@@ -265,9 +308,9 @@ class MahalanobisDetector(base.AnomalyDetector):
     def _surveyed_bank(self) -> Bank:
         """A new bank that has learned the events held back."""
         options, events = self._survey.findings()[0], self._survey.numbers_alone()
-        bank = Bank(
-            options if self._survey.is_complete else replace(options, direction=None, min_change=None)
-        )
+        if not self._survey.is_complete:
+            options = replace(options, direction=None, min_change=None)
+        bank = Bank(options, self._setup.rules, self._setup.time_source)
         names: LevelNames = {}
         values = np.array([event_row(x, options, names) for x in events]).reshape(
             len(events), len(options.inputs)
@@ -297,5 +340,7 @@ class MahalanobisDetector(base.AnomalyDetector):
                 self._warn_once(name, f"X has no column {name!r}, so its rows are scored without it.")
             self._report_unknown(set() if self._options.features else others)
         names: LevelNames = {}
-        times = table.times(self.time, options.timezone) if options.season else None
+        times = (
+            table.times(self.time, options.timezone) if options.season or self.time in table.names else None
+        )
         return table.matrix(options, names), times, names

@@ -61,8 +61,8 @@ def quick_reader(bank: Bank, time: Hashable) -> Callable[[Event], Sequence[Any]]
     """Gives a whole event's inputs and then its time. Raises `KeyError` at an absent field or a new level."""
     options = bank.options
     numeric = (*options.judged, *options.context)
-    if not (options.categorical or options.season):
-        return itemgetter(*numeric, numeric[0])  # any number will do for the time
+    if not options.categorical and time is None:
+        return itemgetter(*numeric, numeric[0])  # a number that stands for the time, and is ignored
 
     def read(x: Event) -> list[Any]:
         row = [x[name] for name in numeric]
@@ -72,7 +72,7 @@ def quick_reader(bank: Bank, time: Hashable) -> Callable[[Event], Sequence[Any]]
             if row[-1] not in bank.level_names:
                 raise KeyError(level)
         zone = options.timezone
-        row.append(local_second(as_time(time, x[time], zone), zone) if options.season else 0.0)
+        row.append(local_second(as_time(time, x[time], zone), zone) if time is not None else math.nan)
         return row
 
     return read

@@ -1,17 +1,60 @@
-"""A detector in a file."""
+"""A detector's parameters and contents, and the two in a file."""
 
 import os
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from stream_maha.errors import UserError
 from stream_maha.model.bank import Bank
-from stream_maha.model.options import Options
+from stream_maha.model.options import IncidentRules, Options
+from stream_maha.model.settings import TimeSource
 from stream_maha.state import archive
+from stream_maha.state.migrations import options_from_format_1
 
 _BY_FEATURE = ("direction", "min_change")
+_OPTIONS, _RULES = [field.name for field in fields(Options)], ("sensitivity", "accept_after")
+PARAMETERS = frozenset([*_OPTIONS, *_RULES, "time"])
+
+
+class Setup(NamedTuple):
+    """A detector's parameters, checked."""
+
+    options: Options
+    rules: IncidentRules
+    time: Hashable | None
+
+    @classmethod
+    def of(cls, parameters: dict[str, Any]) -> "Setup":
+        options = Options(**{name: parameters[name] for name in _OPTIONS if name in parameters})
+        if options.season and parameters["time"] is None:
+            raise UserError(
+                f"season is {parameters['season']!r} but time is None. Name the field that holds the time."
+            )
+        return cls(
+            options,
+            IncidentRules(**{name: parameters[name] for name in _RULES if name in parameters}),
+            parameters["time"],
+        )
+
+    @property
+    def time_source(self) -> TimeSource:
+        return None if self.time is None else "field"
+
+    def parameters(self) -> dict[str, Any]:
+        return {
+            **self.options.as_given(),
+            "time": self.time,
+            **{name: getattr(self.rules, name) for name in _RULES},
+        }
+
+    def bank(self, features: Sequence[Any], meta: dict[str, Any], arrays: archive.Arrays) -> Bank:
+        """One that goes on from exported state."""
+        bank = Bank(replace(self.options, features=features), self.rules, self.time_source)
+        bank.restore(meta, arrays)
+        return bank
 
 
 class Contents(NamedTuple):
@@ -51,15 +94,12 @@ def write(path: Path, contents: Contents) -> None:
 
 
 def read(path: Path) -> Contents:
-    meta, arrays = archive.unpack(path.read_bytes(), str(path))
+    meta, arrays, version = archive.unpack(path.read_bytes(), str(path))
     if "detector" not in meta:
         raise UserError(f"{path} is a partition's snapshot, not a saved detector. Try `stream-maha inspect`.")
-    parameters, bank = meta["detector"], None
+    parameters = options_from_format_1(meta["detector"]) if version == 1 else meta["detector"]
     for name in _BY_FEATURE:
         if isinstance(parameters[name], list):
             parameters[name] = dict(parameters[name])
-    if meta["bank"] is not None:
-        options = Options(**{name: value for name, value in parameters.items() if name != "time"})
-        bank = Bank(replace(options, features=meta["features"]))
-        bank.restore(meta["bank"], arrays)
+    bank = meta["bank"] and Setup.of(parameters).bank(meta["features"], meta["bank"], arrays)
     return Contents(parameters, list(map(dict, meta["first_events"])), dict(meta["left_out"]), bank)

@@ -37,7 +37,7 @@ class Whitener:
             places = list(map(_looked_up, self._level_columns.values(), levels))
         for start in range(0, len(numbers), _LEARNED_AT_ONCE):
             rows = numbers[(part := slice(start, start + _LEARNED_AT_ONCE))]
-            self.present += len(rows) - np.isnan(rows).sum(axis=0)
+            self.present = self.present + len(rows) - np.isnan(rows).sum(axis=0)
             if levels:
                 rows = np.hstack([rows, np.zeros((len(rows), self.moments.width - len(self.numeric)))])
                 rows[np.arange(len(rows)), [each[part] for each in places]] = 1

@@ -1,14 +1,11 @@
 """The Mahalanobis transform on plain arrays, for the transformer, the scaler and the report."""
 
-import math
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from stream_maha.kernels import Bools, Floats, Ints, kernel, kernel_with
-from stream_maha.model.pointers import at
+from stream_maha.kernels import Floats
+from stream_maha.model.gaussian.whitening import TILE, multiply, project
 
-_TILE = 64  # rows that are multiplied together
 _WIDEST = 200  # for the kernel; BLAS is faster on wider rows
 
 
@@ -39,7 +36,7 @@ class Whitening:
             if not all_finite:
                 raise OverflowError("A value is infinite, or too large to transform.")
             alike = np.lexsort(np.packbits(missing, axis=1).T)
-            _project(known, missing, alike, np.array(self.factor, order="C"), np.empty(self.factor.shape))
+            project(known, missing, alike, np.array(self.factor, order="C"), np.empty(self.factor.shape))
             whitened[holed] = known
         return whitened
 
@@ -59,89 +56,6 @@ class Whitening:
             values, steps = rows.ravel(), (len(self.mean), 1)
         values = values.astype(np.float64, copy=False)
         values.flags.writeable = False  # a view; numba would compile once more for a writable one
-        out, work = np.empty(rows.shape), np.zeros((len(self._weights) + 4) * _TILE + 8)
+        out, work = np.empty(rows.shape), np.zeros((len(self._weights) + 4) * TILE + 8)
         aligned = work[-work.ctypes.data // 8 % 8 :]
-        return out, _multiply(values, *steps, self.mean, self._weights, out, aligned)
-
-
-@kernel_with(fastmath={"contract"})
-def _multiply(
-    values: Floats, row_step: int, column_step: int, mean: Floats, weights: Floats, out: Floats, work: Floats
-) -> bool:
-    """out = (rows − mean)·weightsᵀ, for upper triangular weights that are padded to a multiple of 4.
-
-    Faster than BLAS on narrow rows: it makes one pass, skips the zeros and wakes no threads.
-    Centring comes first, since rows·factor − mean·factor would lose the digits that an offset takes.
-    """
-    (rows, width), padded = out.shape, len(weights)
-    z, tile, check = at(work, 0), at(work, 4 * _TILE), 0.0
-    for start in range(0, rows if width else 0, _TILE):
-        count = min(_TILE, rows - start)
-        for j in range(width):
-            column, centre = at(values, start * row_step + j * column_step), mean[j]
-            for r in range(count):
-                tile[j * _TILE + r] = column[r * row_step] - centre
-        for j in range(0, width, 4):
-            for r in range(4 * _TILE):
-                z[r] = 0.0
-            for i in range(j, width, 4):  # four inputs by four outputs, so the weights stay in registers
-                w, x = at(weights, j * padded + i), at(tile, i * _TILE)
-                a = w[0], w[1], w[2], w[3]
-                b = w[padded], w[padded + 1], w[padded + 2], w[padded + 3]
-                c = w[2 * padded], w[2 * padded + 1], w[2 * padded + 2], w[2 * padded + 3]
-                d = w[3 * padded], w[3 * padded + 1], w[3 * padded + 2], w[3 * padded + 3]
-                for r in range(_TILE):
-                    p, q, u, v = x[r], x[_TILE + r], x[2 * _TILE + r], x[3 * _TILE + r]
-                    z[r] = z[r] + a[0] * p + a[1] * q + a[2] * u + a[3] * v
-                    z[_TILE + r] = z[_TILE + r] + b[0] * p + b[1] * q + b[2] * u + b[3] * v
-                    z[2 * _TILE + r] = z[2 * _TILE + r] + c[0] * p + c[1] * q + c[2] * u + c[3] * v
-                    z[3 * _TILE + r] = z[3 * _TILE + r] + d[0] * p + d[1] * q + d[2] * u + d[3] * v
-            for r in range(min(4, width - j) * _TILE):  # no later output needs these inputs
-                tile[j * _TILE + r] = z[r]
-        for r in range(count):
-            row = at(out, (start + r) * width)
-            for j in range(width):
-                row[j] = tile[j * _TILE + r]
-            check += row[0]  # the first output depends on every input
-    return math.isfinite(check)
-
-
-@kernel
-def _project(whitened: Floats, missing: Bools, order: Ints, factor: Floats, basis: Floats) -> None:
-    """Take from each row what its missing inputs could explain. `order` groups rows by their gaps."""
-    width, previous, rank = len(factor), -1, 0
-    for row in order:
-        changed = previous < 0
-        for j in range(width):
-            changed |= missing[row, j] != missing[previous, j]
-        if changed:
-            rank = 0
-            for j in range(width):
-                if missing[row, j]:
-                    _extend(basis, rank, factor[j])
-                    rank += 1
-        _remove(basis, rank, whitened[row])
-        previous = row
-
-
-@kernel
-def _extend(basis: Floats, rank: int, vector: Floats) -> None:
-    """Gram–Schmidt."""
-    new, norm = basis[rank], 0.0
-    for j in range(len(new)):
-        new[j] = vector[j]
-    _remove(basis, rank, new)
-    for value in new:
-        norm += value * value
-    for j in range(len(new)):
-        new[j] /= math.sqrt(norm)
-
-
-@kernel
-def _remove(basis: Floats, rank: int, vector: Floats) -> None:
-    for k in range(rank):
-        along = 0.0
-        for j in range(len(vector)):
-            along += basis[k, j] * vector[j]
-        for j in range(len(vector)):
-            vector[j] -= along * basis[k, j]
+        return out, multiply(values, *steps, self.mean, self._weights, out, aligned)

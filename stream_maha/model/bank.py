@@ -1,30 +1,35 @@
-"""The models of many entities in one array, so that one kernel call scores a batch that mixes them all."""
+"""The models of many entities side by side, so that one kernel call scores a batch that mixes them all."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stream_maha.kernels import Bools, Floats, Ints
-from stream_maha.model import step
-from stream_maha.model.factor import floats_in_factor
-from stream_maha.model.habits import NOT_A_FLAG
-from stream_maha.model.incidents import FIRING, NEW_NORMAL, RECOVERED, SILENT, SILENT_GAPS
-from stream_maha.model.layout import ENTITY, HABITS, Plan
+from stream_maha.kernels import Bools, Floats, Ints, plain, records
+from stream_maha.model import entry, sections
+from stream_maha.model.context.clock import LONGEST_GAP
+from stream_maha.model.context.discrete import is_discrete
+from stream_maha.model.decide import incidents
+from stream_maha.model.decide.attribution import MOST_BLAMED
 from stream_maha.model.moments import Moments
-from stream_maha.model.options import MAX_LEVELS, IncidentRules, Options
+from stream_maha.model.options import IncidentRules, Options
+from stream_maha.model.scratch import Cause, new_result, new_scratch
+from stream_maha.model.settings import TimeSource, settings_arrays, settings_from
+from stream_maha.model.state import DRIFT, JUMP, LEARNING, LEVEL, entity_at, new_state
+from stream_maha.model.step import usual_cutoff
+from stream_maha.model.tuning import Tuning
 from stream_maha.model.verdicts import Blame, Notice, Verdicts
 from stream_maha.schema.levels import LevelNames
 from stream_maha.schema.times import local_seconds
-from stream_maha.state.archive import ArchiveError, Arrays
+from stream_maha.state.archive import Arrays
 
-_REASONS: dict[float, Any] = {
-    FIRING: None,
-    RECOVERED: "recovered",
-    NEW_NORMAL: "new_normal",
-    SILENT: "silent",
+_REASONS: dict[int, Any] = {
+    incidents.RECOVERED: "recovered",
+    incidents.NEW_NORMAL: "new_normal",
+    incidents.SILENT: "silent",
 }
-_MOST_BLAMED, _LEAST_SHARE = 5, 0.01
+_CHANGES: dict[int, Any] = {JUMP: "jump", LEVEL: "level", DRIFT: "drift"}
+_LEAST_SHARE = 0.01
 _NOTES_AT_ONCE = 256
 _NO_FLOATS, _NO_INTS, _NO_BOOLS = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.bool_)
 
@@ -35,6 +40,7 @@ class Learned:
 
     events: int
     warming_up: bool
+    is_series: bool
     mean: Floats
     covariance: Floats
     cholesky: Floats  # lower triangular, and invertible even where a feature is constant
@@ -42,33 +48,43 @@ class Learned:
 
 
 class Bank:
-    """One model in each slot. Slots are numbered from 0 and come into being when first used."""
+    """One model in each slot. Slots are numbered from 0 and come into being when first used.
 
-    def __init__(self, options: Options, rules: IncidentRules | None = None) -> None:
+    Only one thread at a time may call a method that changes it.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        rules: IncidentRules | None = None,
+        time: TimeSource = None,
+        tuning: Tuning | None = None,
+    ) -> None:
         self.options = options
         self.rules = rules or IncidentRules()
+        self.time = time
+        self.tuning = tuning or Tuning()
         self.alpha = options.alpha if isinstance(options.cutoff, str) else None  # if the cutoff follows it
         self.size = 0  # slots in use
-        self.plan = Plan(options, self.rules)
-        self.state = np.zeros((1, self.plan.stride))
+        self.settings = settings_arrays(options, self.rules, time, self.tuning)
+        self.state = new_state(options, self.settings, 1)
+        self.unusable = np.zeros(1, np.int64)  # the numbers that learning has left out
         self.level_names: LevelNames = {}
         self._most_names = 0
-        self._notes = np.empty((_NOTES_AT_ONCE, step.NOTE_SIZE + 2 * len(options.inputs)))
+        self._state_bytes = sections.as_bytes(self.state)
+        self._scratch, self._result = new_scratch(options), new_result(options)
+        self._notes = records(entry.Note, _NOTES_AT_ONCE)
+        self._causes = records(Cause, _NOTES_AT_ONCE, len(options.inputs))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bank, (self.options, self.rules), self.export()  # the plan is full of addresses
+        return Bank, (self.options, self.rules, self.time, self.tuning), self.export()
 
     def __setstate__(self, exported: tuple[dict[str, Any], Arrays]) -> None:
         self.restore(*exported)
 
     @property
     def bytes_per_slot(self) -> int:
-        return self.plan.stride * 8
-
-    @property
-    def unusable(self) -> int:
-        """The numbers that learning has left out."""
-        return int(self.plan.record["unusable"][0])
+        return sum(section.shape[1] for section in self._state_bytes)
 
     def process(
         self,
@@ -89,34 +105,36 @@ class Bank:
         clock: the partition's event time at each row, never decreasing. An entity that comes back after
             its `deadlines` entry has its incident closed as `silent` first.
         names: the names of the level codes in `values`.
-        learn: False for rows that move lags, smoothing and incidents on, but are not learned.
+        learn: False for rows that move time, lags, moving means and incidents on, but are not learned.
         """
-        values, rows = np.require(values, np.float64, ["C", "W"]), len(values)
-        if values.shape != (rows, len(self.options.inputs)):
+        values, count = np.require(values, np.float64, ["C", "W"]), len(values)
+        if values.shape != (count, len(self.options.inputs)):
             raise ValueError(f"Expected rows of {len(self.options.inputs)} values, not {values.shape}.")
-        if self.options.season:
-            times = local_seconds(np.full(rows, np.nan) if times is None else times, self.options.timezone)
-        vectors = (
-            _vector(times if self.options.season else None, _NO_FLOATS, rows),
-            _vector(slots, _NO_INTS, rows),
-            _vector(fresh, _NO_BOOLS, rows),
-            _vector(clock, _NO_FLOATS, rows),
-            _vector(None if learn is True else np.broadcast_to(learn, rows), _NO_BOOLS, rows),
+        rows = entry.Rows(
+            values,
+            _vector(
+                None if times is None else local_seconds(times, self.options.timezone), _NO_FLOATS, count
+            ),
+            _vector(slots, _NO_INTS, count),
+            _vector(fresh, _NO_BOOLS, count),
+            _vector(clock, _NO_FLOATS, count),
+            _vector(None if learn is True else np.broadcast_to(learn, count), _NO_BOOLS, count),
         )
         # A negative slot is a huge one when unsigned, so it cannot reach the kernel.
         self._grow(
-            min(rows, 1) if slots is None else int(vectors[1].view(np.uint64).max(initial=0)) + (rows > 0)
+            min(count, 1) if slots is None else int(rows.slots.view(np.uint64).max(initial=0)) + (count > 0)
         )
         self.level_names.update(names or {})
-        results, notices, row = np.empty((5, rows)), [], 0
-        while row < rows:
-            row, written = step.many(
-                self.plan.address, self.state, values, *vectors, row, results, self._notes
+        output, notices, row = entry.Output(np.empty((5, count)), self._notes, self._causes), [], 0
+        while row < count:
+            row, written, unusable = entry.many(
+                self.settings, self.state, self._state_bytes, self._scratch, self._result, rows, row, output
             )
+            self.unusable[0] += unusable
             if written:
-                notices += self._notices(self._notes[:written], values)
+                notices += self._notices(written)
         self.forget_unused_names()
-        return self._verdicts(results, notices)
+        return self._verdicts(output.scores, notices)
 
     def after_unscored(self, rows: int, verdicts: Verdicts) -> Verdicts:
         """The verdicts with so many rows of warm-up put in front."""
@@ -132,70 +150,74 @@ class Bank:
 
     def is_plain(self, slot: int) -> bool:
         """Whether an ordinary, whole row's score is just its distance under the mean and covariance."""
-        options, start = self.options, self.plan.sections["habits"]
-        habits = self.state[slot, start : self.plan.sections["reported"]].view(HABITS)
-        has_flags = self.plan.record["has_flags"] and (habits["not_binary"] < NOT_A_FLAG).any()
-        if options.columns > len(options.judged) or options.season or options.smoothing or has_flags:
+        options, progress = self.options, self.state.progress[slot]
+        if options.columns > len(options.judged) or options.season or options.smoothing or progress.is_series:
             return False
-        entity, moments = self._entities()[slot], self.moments(slot)
-        is_settled = entity["events"] >= self.plan.record["warmup"][0] and not entity["strays"]
-        return bool(is_settled and moments.varies.all() and not moments.has_gaps)
+        if progress.events < self.settings.config[0].warmup or any(
+            map(is_discrete, self.state.features[slot])
+        ):
+            return False
+        moments = self._moments(slot, 0)
+        return bool(moments.varies.all() and not moments.has_gaps and not self.state.incident[slot].is_open)
 
     def deadlines(self, slots: Ints) -> Floats:
         """For slots with an open incident: it is silent once the clock is strictly past this."""
-        entities = self._entities()[slots]
-        usual_gaps = entities["usual_gap"].astype(np.float64)
-        return np.asarray(entities["heard"] + np.maximum(self.rules.silence, SILENT_GAPS * usual_gaps))
+        found = self.state.incident[slots]
+        gaps = LONGEST_GAP * found["usual_gap"].astype(np.float64)
+        return np.asarray(found["heard"] + np.maximum(self.rules.silence, gaps))
 
     def peaks(self, slots: Ints) -> Floats:
         """The largest squared distance so far in each slot's open incident."""
-        return np.asarray(self._entities()["peak"][slots])
+        return np.asarray(self.state.incident["peak"][slots])
 
     def incident_counts(self, slots: Ints) -> Ints:
         """The anomalies so far in each slot's open incident."""
-        return np.asarray(self._entities()["anomalies"][slots], np.int64)
+        return np.asarray(self.state.incident["anomalies"][slots], np.int64)
 
     def close_silent(self, slot: int, row: int) -> Notice:
         """Close the slot's open incident because the clock passed its deadline at `row`."""
-        entity, deadline = self._entities()[slot], float(self.deadlines(np.array([slot]))[0])
-        notice = Notice(row, slot, "silent", int(entity["anomalies"]), float(entity["peak"]), [], deadline)
-        entity["is_open"] = entity["anomalies"] = 0
+        incident, deadline = self.state.incident[slot], float(self.deadlines(np.array([slot]))[0])
+        notice = Notice(row, slot, "silent", int(incident.anomalies), float(incident.peak), [], deadline)
+        incidents.close(incident)
         return notice
 
     def warming_up(self) -> int:
         """How many slots are still in warm-up. Reads one number from every slot."""
-        return int(np.count_nonzero(self._entities()["events"][: self.size] < self.plan.record["warmup"]))
-
-    def moments(self, slot: int) -> Moments:
-        """A copy of the slot's mean and covariance, over all the model's columns."""
-        start, size = self.plan.sections["model"], self.options.columns
-        return Moments(size, self.state[slot, start : start + floats_in_factor(size)])
+        return int(
+            np.count_nonzero(self.state.progress["events"][: self.size] < self.settings.config["warmup"])
+        )
 
     def learned(self, slot: int) -> Learned:
-        moments = self.moments(slot).select(range(len(self.options.judged)))
-        events = int(self._entities()["events"][slot])
-        cutoff = step.usual_cutoff(self.plan.address, self.state[slot].ctypes.data)
-        warming_up = bool(events < self.plan.record["warmup"][0])
-        return Learned(events, warming_up, moments.mean, moments.covariance, moments.cholesky, cutoff)
+        entity, warmup = plain(entity_at)(self.state, slot), self.settings.config[0].warmup
+        progress = entity.progress
+        is_ahead = (
+            progress.is_series
+            and progress.next_model_use == LEARNING
+            and entity.next_model.totals.events >= warmup
+        )
+        moments = self._moments(slot, int(is_ahead)).select(range(len(self.options.judged)))
+        mean = moments.mean
+        if (
+            self.options.season and self.state.visits[slot, 0].cycles
+        ):  # the profile is taken as holding the mean
+            seasonal = self.state.seasonal[slot, : len(mean)]
+            mean = mean - seasonal["origin"] - seasonal["total"] / self.state.visits[slot, 0].bins_known
+        cutoff = usual_cutoff(plain(settings_from)(self.settings), entity, *_blanks(self.options))
+        return Learned(
+            int(progress.events), bool(progress.events < warmup), bool(progress.is_series),
+            mean, moments.covariance, moments.cholesky, float(cutoff),
+        )  # fmt: skip
 
     def export(self) -> tuple[dict[str, Any], Arrays]:
         """The state, for `archive.pack`. The arrays are views, valid until the next `process`."""
-        meta = {"levels": sorted(self._names_in_use().items()), "unusable": self.unusable}
-        return meta, {"models": self.state[: self.size]}
+        meta = {"levels": sorted(self._names_in_use().items()), "unusable": int(self.unusable[0])}
+        return sections.export(self.state, self.size, self.settings, meta)
 
     def restore(self, meta: dict[str, Any], arrays: Arrays) -> None:
         """Go on from exported state. The caller has checked that `Options.shape()` is the same."""
-        models, essential = arrays["models"], self.plan.sections["smoothed"]
-        if models.shape[1] not in (essential, essential + self.options.columns):
-            raise ArchiveError("The saved models do not fit their own settings. Use another copy.")
-        self.size, shape = len(models), (max(len(models), 1), self.plan.stride)
-        if models.shape == shape and models.flags.owndata and models.flags.carray:
-            self.state = models  # a copy of a million models would double the memory
-        else:
-            shared = min(models.shape[1], self.plan.stride)  # smoothing may have been turned on or off
-            self.state = np.zeros(shape)
-            self.state[: self.size, :shared] = models[:, :shared]
-        self.level_names, self.plan.record["unusable"] = dict(meta["levels"]), meta["unusable"]
+        self.state, self.size = sections.restore(self.options, self.settings, meta, arrays)
+        self._state_bytes = sections.as_bytes(self.state)
+        self.level_names, self.unusable[0] = dict(meta["levels"]), meta["unusable"]
 
     def forget_unused_names(self) -> None:
         if len(self.level_names) > self._most_names:
@@ -207,40 +229,50 @@ class Bank:
         is_level = i >= len(self.options.inputs) - len(self.options.categorical)
         return self.level_names.get(value, "") if is_level else value
 
+    def _moments(self, slot: int, which: int) -> Moments:
+        state = self.state
+        return Moments.of(
+            state.totals[slot, which : which + 1], state.columns[slot, which], state.lower[slot, which]
+        )
+
     def _verdicts(self, results: Floats, notices: list[Notice]) -> Verdicts:
         distance, cutoff, dof, scale, tail = results
         return Verdicts(distance, cutoff, dof, distance > cutoff, dof > 0, self.alpha, scale, tail, notices)
 
     def _names_in_use(self) -> LevelNames:
-        tables = self.state[: self.size, self.plan.sections["levels"] : self.plan.sections["profiles"]]
-        codes = np.unique(tables[:, np.arange(tables.shape[1]) // MAX_LEVELS % 2 == 0]).tolist()
+        codes = np.unique(self.state.levels["code"][: self.size]).tolist()
         return {code: self.level_names[code] for code in codes if code in self.level_names}
 
-    def _entities(self) -> Any:
-        return np.ndarray(len(self.state), ENTITY, self.state, strides=(self.bytes_per_slot,))
-
     def _grow(self, size: int) -> None:
-        if size > len(self.state):
+        if size > len(self.state.progress):
             # In place and in small steps, because a copy of a million models would double the memory.
-            self.state.resize((size + size // 32, self.plan.stride), refcheck=False)
+            for section in self.state:
+                section.resize((size + size // 32, *section.shape[1:]), refcheck=False)
+            self._state_bytes = sections.as_bytes(self.state)
         self.size = max(self.size, size)
 
-    def _notices(self, notes: Floats, values: Floats) -> list[Notice]:
-        inputs = self.options.inputs
-        shares, expected = np.hsplit(notes[:, step.NOTE_SIZE :], 2)
-        worst = np.argsort(-shares, kind="stable")[:, :_MOST_BLAMED]
-        actual = values[notes[:, 0].astype(np.int64)]
-        blames = (np.take_along_axis(each, worst, 1).tolist() for each in (actual, expected, shares))
+    def _notices(self, count: int) -> list[Notice]:
+        inputs, causes = self.options.inputs, self._causes[:count]
+        worst = np.argsort(-causes["share"], kind="stable")[:, :MOST_BLAMED]
+        blames = np.take_along_axis(causes, worst, 1).tolist()
         notices = []
-        for head, *columns in zip(notes[:, : step.NOTE_SIZE].tolist(), worst.tolist(), *blames, strict=True):
-            row, slot, kind, anomalies, peak, deadline = head
+        for note, columns, found in zip(self._notes[:count].tolist(), worst.tolist(), blames, strict=True):
+            row, slot, kind, change, anomalies, peak, deadline = note
+            if kind in _REASONS:
+                notices.append(Notice(row, slot, _REASONS[kind], anomalies, peak, [], deadline))
+                continue
             top = [
-                Blame(inputs[i], self.named(i, value), self.named(i, usual), share)
-                for i, value, usual, share in zip(*columns, strict=True)
-                if kind == FIRING and share >= min(_LEAST_SHARE, columns[3][0])
+                Blame(inputs[i], self.named(i, value), self.named(i, expected), share)
+                for i, (share, value, expected) in zip(columns, found, strict=True)
+                if i == columns[0] or (share >= _LEAST_SHARE and value != expected)
             ]
-            notices.append(Notice(int(row), int(slot), _REASONS[kind], int(anomalies), peak, top, deadline))
+            what: Any = ("stuck", None) if kind == incidents.STUCK else ("anomaly", _CHANGES[change])
+            notices.append(Notice(row, slot, None, anomalies, peak, top, deadline, *what))
         return notices
+
+
+def _blanks(options: Options) -> tuple[Any, Any]:
+    return new_scratch(options).event[0], new_result(options).scores[0]
 
 
 def _vector(given: Any, empty: Any, rows: int) -> Any:

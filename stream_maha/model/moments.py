@@ -1,42 +1,44 @@
 """A plain mean and covariance on the model's own update, for the transformers."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from stream_maha.kernels import Bools, Floats, kernel
-from stream_maha.model import factor, welford
+from stream_maha.kernels import Bools, Bytes, Floats, kernel, records
+from stream_maha.model.entry import SOURCES
+from stream_maha.model.gaussian import factor, update
+from stream_maha.model.gaussian.factor import Column, Factor, Totals
 from stream_maha.model.options import LARGEST_VALUE
-from stream_maha.model.pointers import SOURCES, at
+from stream_maha.state.migrations import factors_from_format_1
+
+_Arrays = tuple[Any, Any, Floats]  # of a `Factor`, with its totals in an array of one
 
 
 def _entry_points(sources: bytes) -> tuple[Callable[..., None], Callable[..., None]]:
     @kernel
-    def learn(state: Floats, rows: Floats, work: Floats) -> None:
+    def learn(arrays: _Arrays, rows: Floats, roles: Bytes, work: Floats) -> None:
         _ = sources
-        size = rows.shape[1]
-        f = factor.factor_at(at(state, 0), size)
-        role, delta, z, spare = at(work, 0), at(work, size), at(work, 2 * size), at(work, 3 * size)
+        f, solve = Factor(arrays[0][0], arrays[1], arrays[2]), update.Solve(work[0], work[1], work[2])
         for i in range(len(rows)):
-            row = at(rows, i * size)
-            for j in range(size):
-                role[j] = factor.JUDGED if abs(row[j]) <= LARGEST_VALUE else factor.MISSING
-            if not factor.is_arranged(f, role):
-                factor.arrange(f, role)
-            present, width = welford.centre(f, row, role, delta, z)
-            if present:
-                welford.absorb(f, row, delta, z, spare, present, width, 1.0, 1.0, 1.0)
+            row = rows[i]
+            for j in range(len(row)):
+                roles[j] = factor.JUDGED if abs(row[j]) <= LARGEST_VALUE else factor.MISSING
+            if not factor.is_arranged(f, roles):
+                factor.arrange(f, roles)
+            extent = update.centre(f, row, roles, solve)
+            if extent[0]:
+                update.absorb(f, row, solve, extent, 1.0, 1.0, 1.0)
 
     @kernel
-    def unfold(state: Floats, rank: Floats, lower: Floats, variance: Floats, floor: Floats) -> None:
+    def unfold(arrays: _Arrays, rank: Any, lower: Floats, variance: Floats, floor: Floats) -> None:
         _ = sources
-        f = factor.factor_at(at(state, 0), len(rank))
-        factor.arrange(f, at(rank, 0))
-        for j in range(f.size):
-            variance[j] = f.pivot[j] / factor.divisor(f)
-            floor[j] = factor.resolution(f, j) ** 2
-            for row in range(j + 1, f.size if f.pivot[j] > 0 else 0):
-                lower[row, j] = factor.column(f, j)[row]
+        f = Factor(arrays[0][0], arrays[1], arrays[2])
+        factor.arrange(f, rank)
+        for j in range(len(rank)):
+            variance[j], floor[j] = factor.variance(f, j, j), factor.resolution(f, j) ** 2
+            for row in range(j + 1, len(rank) if variance[j] > 0 else 0):
+                lower[row, j] = factor.link(f, row, j)
 
     return learn, unfold
 
@@ -47,20 +49,43 @@ _learn, _unfold = _entry_points(SOURCES)
 class Moments:
     """The mean and covariance (ddof 1) of the rows learned so far. NaN is a missing value."""
 
-    def __init__(self, width: int, state: Floats | None = None) -> None:
-        self.width = width
-        self._state = np.zeros(factor.floats_in_factor(width)) if state is None else state.copy()
+    def __init__(self, width: int) -> None:
+        self._totals, self._columns = records(Totals, 1), records(Column, width)
+        self._columns["source"] = range(width)
+        self._lower = np.zeros(factor.lower_length(width))
         self._unfolded: tuple[Floats, Floats, Floats, Floats] | None = None
-        if not self.count:
-            self._parts(self._state)["order"][:width] = range(width)
+
+    @classmethod
+    def of(cls, totals: Any, columns: Any, lower: Floats) -> Self:
+        """A copy of a factor's arrays."""
+        moments = cls(len(columns))
+        if totals["events"][0]:
+            moments._totals[:], moments._columns[:], moments._lower[:] = totals, columns, lower
+        return moments
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "factor": [each.view(each.dtype.descr) if each.dtype.names else each for each in self._arrays()]
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """It copies, because the arrays may be those of a memory map."""
+        if "_state" in state:
+            totals, columns, lower = factors_from_format_1(state["_state"][None], state["width"])
+            state = {"factor": (totals, columns[0], lower[0])}
+        self.__dict__ = self.of(*state["factor"]).__dict__
+
+    @property
+    def width(self) -> int:
+        return len(self._columns)
 
     @property
     def count(self) -> int:
-        return int(self._state[0])
+        return int(self._totals["events"][0])
 
     @property
     def has_gaps(self) -> bool:
-        return bool(self._parts(self._state)["totals"]["has_gaps"])
+        return bool(self._totals["has_gaps"][0])
 
     @property
     def mean(self) -> Floats:
@@ -87,46 +112,39 @@ class Moments:
         rows = np.require(rows, np.float64, ["C", "W"])
         if rows.ndim != 2 or rows.shape[1] != self.width:
             raise ValueError(f"Expected rows of {self.width} values, not an array of shape {rows.shape}.")
-        self._state = np.require(self._state, requirements="W")  # it may have come from a memory map
-        _learn(self._state, rows, np.empty(4 * self.width))
+        _learn(self._arrays(), rows, np.empty(self.width, np.uint8), np.empty((3, self.width)))
         self._unfolded = None
 
     def widen(self, extra: int) -> None:
         """Append columns that were 0 in every row so far."""
-        wider = self._resized(self._state, self.width + extra)
-        self.width, self._state, self._unfolded = wider.width, wider._state, None
+        self.__dict__ = self._resized(self.width + extra).__dict__
 
     def select(self, columns: Sequence[int]) -> "Moments":
         """A copy that holds only these columns, in this order."""
-        rank = np.full(self.width, float(self.width))
+        rank = np.full(self.width, self.width)
         rank[list(columns)] = range(len(columns))
-        selected = self._resized(self._arranged(rank)[0], len(columns))
-        selected._parts(selected._state)["order"][: len(columns)] = range(len(columns))
+        selected = self._arranged(rank)[0]._resized(len(columns))
+        selected._columns["source"] = range(len(columns))
         return selected
 
-    def _resized(self, state: Floats, width: int) -> "Moments":
+    def _arrays(self) -> _Arrays:
+        return self._totals, self._columns, self._lower
+
+    def _resized(self, width: int) -> "Moments":
         other, kept = Moments(width), min(width, self.width)
-        old, new = self._parts(state), other._parts(other._state)
-        new["totals"] = old["totals"]
-        for name in ("order", "mean", "pivot", "absent"):
-            new[name][:kept] = old[name][:kept]
-        new["lower"][np.triu_indices(width, 1)[1] < kept] = old["lower"][
-            np.triu_indices(self.width, 1)[1] < kept
-        ]
+        other._totals[:], other._columns[:kept] = self._totals, self._columns[:kept]
+        old, new = (np.triu_indices(size, 1)[1] < kept for size in (self.width, width))
+        other._lower[1:][new] = self._lower[1:][old]
         return other
 
-    def _parts(self, state: Floats) -> np.void:
-        record: np.void = state.view(factor.factor_dtype(self.width))[0]
-        return record
-
-    def _arranged(self, rank: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        state, size = np.array(self._state), self.width
+    def _arranged(self, rank: Any) -> tuple["Moments", Floats, Floats, Floats]:
+        copy, size = Moments.of(*self._arrays()), self.width
         lower, variance, floor = np.eye(size), np.empty(size), np.empty(size)
-        _unfold(state, rank, lower, variance, floor)
-        return state, lower, variance, floor
+        _unfold(copy._arrays(), rank, lower, variance, floor)
+        return copy, lower, variance, floor
 
     def _in_order(self) -> tuple[Floats, Floats, Floats, Floats]:
         if self._unfolded is None:
-            state, lower, variance, floor = self._arranged(np.arange(float(self.width)))
-            self._unfolded = self._parts(state)["mean"].copy(), lower, variance, floor
+            copy, lower, variance, floor = self._arranged(np.arange(self.width))
+            self._unfolded = copy._columns["mean"].copy(), lower, variance, floor
         return self._unfolded

@@ -12,7 +12,9 @@ from zoneinfo import ZoneInfo
 
 from stream_maha.errors import UserError, did_you_mean
 
-DEFAULT_HALF_LIFE = 3000
+AUTO_HALF_LIFE = 3000, 14 * 86400  # events; and for a series, seconds if that is longer
+LEAST_WARMUP = 50
+QUIET_EVENTS = 20  # that close an incident among independent events
 LARGEST_VALUE = 1e100  # anything beyond it, infinity included, is treated as missing
 MAX_COLUMNS = 1024
 MAX_LEVELS = 32
@@ -22,11 +24,9 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400,
 
 def duration_seconds(option: str, value: object) -> float:
     """Read a positive duration: seconds as a number, a timedelta, or text such as "90s", "10m" or "7d"."""
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
-    if isinstance(value, str) and (match := re.fullmatch(r"(\d+\.?\d*) ?([a-z]*)", value.strip().lower())):
-        seconds = float(match[1]) * _UNIT_SECONDS.get(match[2] or "s", math.nan)
-    _require(_between(seconds, 0, math.inf), option, value, "a duration such as '90s', '10m', '1d' or '7d'")
-    return float(seconds)  # type: ignore[arg-type]
+    seconds = _seconds(value)
+    _require(seconds > 0, option, value, "a duration such as '90s', '10m', '1d' or '7d'")
+    return seconds
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Options:
     features: Sequence[str] = ()
     alpha: float = 0.001
     cutoff: str | float = "adaptive"
-    half_life: float | None = DEFAULT_HALF_LIFE
+    half_life: float | str | timedelta | None = "auto"
     warmup: int | None = None
     robust: bool = True
     categorical: Sequence[str] = ()
@@ -47,10 +47,13 @@ class Options:
     smoothing: float | None = None
     direction: str | Mapping[str, str] | None = None
     min_change: float | Mapping[str, float] | None = None
+    independent: bool | None = None
 
     def __post_init__(self) -> None:
         for option in ("features", "categorical", "context", "season"):
             object.__setattr__(self, option, _unique_tuple(option, getattr(self, option)))
+        if isinstance(self.half_life, timedelta):  # as a number it would count events
+            object.__setattr__(self, "half_life", f"{self.half_life.total_seconds():f}s")
         self._check_numbers()
         for period in self.season:
             duration_seconds("season", period)
@@ -90,12 +93,24 @@ class Options:
 
     @property
     def usual_warmup(self) -> int:
-        return max(50, 4 * (self.columns - (MAX_LEVELS - 2) * len(self.categorical)))
+        return max(LEAST_WARMUP, 4 * (self.columns - (MAX_LEVELS - 2) * len(self.categorical)))
 
     @property
     def periods(self) -> tuple[float, ...]:
         """The seasons in seconds, shortest first."""
         return tuple(sorted({duration_seconds("season", period) for period in self.season}))
+
+    @property
+    def half_lives(self) -> tuple[float, float]:
+        """In events and in seconds, for a `half_life` other than "auto". The one not given is infinite."""
+        if isinstance(self.half_life, str | timedelta):
+            return math.inf, duration_seconds("half_life", self.half_life)
+        return self.half_life or math.inf, math.inf
+
+    @property
+    def is_textbook(self) -> bool:
+        """Every event is learned in full and for ever."""
+        return not self.robust and self.half_life is None
 
     def as_given(self) -> dict[str, Any]:
         """As keyword arguments of plain types, with None for an empty list."""
@@ -137,11 +152,21 @@ class Options:
                 "'adaptive', 'chi2' or a positive squared distance",
             ),
             "half_life": (
-                self.half_life is None or _between(self.half_life, 1, math.inf),
-                "a number of events above 1, or None (null) never to forget",
+                self.half_life in (None, "auto")
+                or _between(self.half_life, 1, math.inf)
+                or (
+                    isinstance(self.half_life, str)
+                    and self.half_life[-1:].isalpha()
+                    and _seconds(self.half_life) > 0
+                ),
+                "a duration such as '14d', over 1 events, 'auto', or None (null) never to forget",
             ),
             "warmup": (self.warmup is None or _whole(self.warmup, 2), "a whole number of events, 2 or more"),
             "robust": (self.robust in (True, False), "true or false"),
+            "independent": (
+                self.independent in (None, True, False),
+                "true, false, or None (null) to infer it",
+            ),
             "lags": (_whole(self.lags, 0), "a whole number, 0 or more"),
             "smoothing": (
                 self.smoothing in (None, 1) or _between(self.smoothing, 0, 1),
@@ -157,8 +182,30 @@ class IncidentRules:
     """How anomalies become incidents."""
 
     every_anomaly: bool = False  # fire for each anomaly, and never resolve
-    quiet_events: int = 20  # this many normal events in a row close an incident
+    quiet_events: int | None = None  # normal events in a row that close an incident; None: by the stream
     silence: float = 600.0  # seconds of event time, or ten of the entity's usual gaps if that is longer
+    sensitivity: float = 1.0
+    accept_after: float | str | timedelta = "24h"
+
+    def __post_init__(self) -> None:
+        _require(_between(self.sensitivity, 0, math.inf), "sensitivity", self.sensitivity, "a number above 0")
+        object.__setattr__(self, "sensitivity", float(self.sensitivity))
+        object.__setattr__(self, "accept_after", _plain(self.accept_after))
+        _require(
+            self.accept_seconds > 0, "accept_after", self.accept_after, "a duration such as '24h', or 'never'"
+        )
+
+    @property
+    def accept_seconds(self) -> float:
+        return math.inf if str(self.accept_after).lower() == "never" else _seconds(self.accept_after)
+
+
+def _seconds(value: object) -> float:
+    """NaN if the value is no positive duration."""
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(value, str) and (match := re.fullmatch(r"(\d+\.?\d*) ?([a-z]*)", value.strip().lower())):
+        seconds = float(match[1]) * _UNIT_SECONDS.get(match[2] or "s", math.nan)
+    return float(seconds) if _between(seconds, 0, math.inf) else math.nan  # type: ignore[arg-type]
 
 
 def _plain(value: Any) -> Any:

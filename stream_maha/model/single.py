@@ -3,15 +3,16 @@
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numba
 
-from stream_maha.model import step
+from stream_maha.model import entry
 from stream_maha.model.bank import Bank
-from stream_maha.model.laws import p_value_of
-
-Step = Callable[[int, int, bytes, int], float]
+from stream_maha.model.decide.laws import p_value_of
+from stream_maha.model.scratch import new_result, new_scratch
+from stream_maha.model.step import EXPLAIN
 
 
 @dataclass(frozen=True)
@@ -27,31 +28,32 @@ class Explanation:
 
 
 class Single:
+    """Valid for as long as the bank is not restored."""
+
     def __init__(self, bank: Bank) -> None:
-        self.bank = bank
-        self.inputs = frozenset(bank.options.inputs)
-        self.pack = struct.Struct(f"{len(self.inputs) + 1}d").pack  # the inputs, then the local time
-        # The compiled function itself: the dispatcher would work out the arguments' types on each call.
-        self._step: Step = step.one.compile(tuple(map(numba.typeof, (0, 0, b"", 0))))
-        self._addresses = bank.plan.address, bank.state.ctypes.data
         options = bank.options
+        self.bank = bank
+        self.inputs = frozenset(options.inputs)
+        self.pack = struct.Struct(f"{len(self.inputs) + 1}d").pack  # the inputs, then the local time
+        self._shared = bank.settings, bank.state, new_scratch(options)
+        arguments = *self._shared, new_result(options), bank.unusable
+        self._one = entry.one
+        if hasattr(entry.one, "compile"):  # the dispatcher would work out the arguments' types on each call
+            self._one = entry.one.compile(tuple(map(numba.typeof, (*arguments, b"", 0))))
+        # `step(pack(...), mode)` gives the squared distance.
+        self.step: Callable[[bytes, int], float] = partial(self._one, *arguments)
         self._explained = [(i, name) for i, name in enumerate(options.inputs) if name not in options.context]
 
-    def parts(self) -> tuple[Step, int, int, Callable[..., bytes]]:
-        """For a caller in a hurry: `step(plan, entity, pack(...), mode)` gives the squared distance."""
-        return self._step, *self._addresses, self.pack
-
     def explain(self, event: bytes) -> Explanation:
-        distance = self._step(*self._addresses, event, step.EXPLAIN)
-        record, vectors = self.bank.plan.record[0], self.bank.plan.vectors
-        dof, cutoff = int(record["dof"]), float(record["cutoff"])
+        bank, result = self.bank, new_result(self.bank.options)  # its own, since another thread may come next
+        self._one(*self._shared, result, bank.unusable, event, EXPLAIN)
+        distance, cutoff, _, dof, scale, tail, _ = result.scores[0].item()  # type: ignore[attr-defined]
         if not dof:
             return Explanation(0.0, 0, cutoff, 1.0, False, True, {}, {})
-        anomaly = distance > cutoff
-        p_value = p_value_of(distance / record["law_scale"], dof, record["tail"], anomaly, self.bank.alpha)
-        shares, expected = vectors["share"].tolist(), vectors["expected"].tolist()
+        anomaly, causes = distance > cutoff, result.causes.tolist()  # type: ignore[attr-defined]
+        p_value = float(p_value_of(distance / scale, dof, tail, anomaly, bank.alpha))
         return Explanation(
-            distance, dof, cutoff, float(p_value), anomaly, False,
-            {name: shares[i] for i, name in self._explained},
-            {name: self.bank.named(i, expected[i]) for i, name in self._explained},
+            distance, dof, cutoff, p_value, anomaly, False,
+            {name: causes[i][0] for i, name in self._explained},
+            {name: bank.named(i, causes[i][2]) for i, name in self._explained},
         )  # fmt: skip

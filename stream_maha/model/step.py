@@ -1,221 +1,301 @@
-"""The one step that every interface takes for an event, and the ways into it from Python."""
+"""The one step that every interface takes for an event: score it, follow its incident, and learn it."""
 
-from collections.abc import Callable
-from typing import Any
+import math
 
-from stream_maha.kernels import Bools, Floats, Ints, kernel, kernel_with
-from stream_maha.model import blips, challenger, columns, distance, explain, incidents, learning, seasons
-from stream_maha.model.cutoffs import set_cutoff, set_plain_cutoff
-from stream_maha.model.factor import JUDGED, MISSING, arrange, copy_factor, factor_at, is_arranged, reset
-from stream_maha.model.habits import count_binary, is_flag, watch
-from stream_maha.model.layout import as_entity, as_plan
-from stream_maha.model.pointers import SOURCES, Pointer, Record, at, clear, compiled, copy, inlined
-from stream_maha.model.welford import centre
+from stream_maha.kernels import Floats, expanded, helper, inlined
+from stream_maha.model import series
+from stream_maha.model.context.clock import advance_clock, read_clock
+from stream_maha.model.context.dependence import shows_dependence
+from stream_maha.model.context.discrete import is_discrete, mark_discrete, track_modes
+from stream_maha.model.context.lags import fill_lags, remember_lags
+from stream_maha.model.context.levels import count_levels, fill_dummies, judge_levels
+from stream_maha.model.context.regression import set_residuals
+from stream_maha.model.context.seasons import learn_seasons, shift_seasons, subtract_seasons
+from stream_maha.model.decide import attribution, incidents
+from stream_maha.model.decide.cutoffs import set_adaptive_cutoff, set_cutoff
+from stream_maha.model.decide.laws import NO_TAIL
+from stream_maha.model.decide.peaks import set_peak_cutoff
+from stream_maha.model.decide.stuck import is_stuck, track_repeats
+from stream_maha.model.gaussian.distance import FARTHEST, mark_young, measure
+from stream_maha.model.gaussian.factor import (
+    CONTEXT,
+    JUDGED,
+    MISSING,
+    arrange,
+    copy_factor,
+    is_arranged,
+    reset,
+)
+from stream_maha.model.gaussian.update import add_covariance, centre, reset_if_overflowed
+from stream_maha.model.independent import learn_independent, relearn
+from stream_maha.model.options import LARGEST_VALUE
+from stream_maha.model.scratch import Event, Result, Score, Scratch
+from stream_maha.model.settings import ADAPTIVE, CHI2, SERIES, UNDECIDED, Config, Settings
+from stream_maha.model.state import CANDIDATE, DRIFT, IDLE, JUMP, LEARNING, LEVEL, Entity
 
-# PEEK and EXPLAIN change nothing. FOLLOW moves lags, smoothing and incidents on, but learns nothing.
+# PEEK and EXPLAIN change nothing. FOLLOW moves the clock, lags, means and incidents on, but learns nothing.
 PEEK, EXPLAIN, FOLLOW, LEARN = range(4)
-NOTE_SIZE = 6  # row, slot, kind, anomalies, peak and deadline; then each input's share and expected value
 
 
-@compiled
-def _step(p: Record, e: Record, x: Pointer, time: float, mode: int) -> int:
-    """Score the event, then do what `mode` allows. Returns what that did to the entity's incident."""
-    if mode == LEARN and not e.events:
-        reset(factor_at(at(e, p.model), p.size))
-    p.allowance, p.reverts, p.is_rare = 1.0, False, False
-    columns.fill_numbers(p, e, x)
-    if p.seasons:
-        seasons.subtract_profile(p, e, time)
-    if p.size > p.numeric:
-        columns.fill_lags_and_levels(p, e, x)
-    p.dof = p.present = 0
-    p.distance = 0.0
-    if mode == LEARN or e.events >= p.warmup:
-        _score(p, e, x, p.model, mode)
-    if p.dof and e.challenge == challenger.FORMER and p.single > 2 * p.bound:
-        _score(p, e, x, p.challenger, mode)
-        p.reverts = p.dof and p.single < p.bound and not learning.is_wild(p, factor_at(p.factor, p.size))
-        if not p.reverts:
-            _score(p, e, x, p.model, mode)
-    if p.dof and (p.distance > p.cutoff or mode == EXPLAIN):
-        _look_again(p, e, mode)
-    elif not p.dof:
-        set_plain_cutoff(p)
+@expanded
+def step(
+    settings: Settings, entity: Entity, work: Scratch, result: Result, x: Floats, time: float, mode: int
+) -> int:
+    """`x` holds `Options.inputs`. Returns the view whose score stands for the event."""
+    progress, incident, news = entity.progress, entity.incident, result.news[0]
+    if mode == LEARN and not progress.events:
+        reset(entity.model)
+    read_clock(settings, progress, work.event, time)
+    _fill_columns(settings, entity, work, x)
+    view = _score(settings, entity, work, result, x, mode)
+    score, news.kind = result.scores[view], incidents.NOTHING
+    is_anomaly = score.distance > score.cutoff
+    if mode == EXPLAIN and score.dof:
+        _explain(settings, entity, work, result, view if is_anomaly else LEVEL)
     if mode < FOLLOW:
-        return incidents.NOTHING
-    news = incidents.follow(p, e, x) if p.dof else incidents.NOTHING
-    if p.lags:
-        columns.remember_lags(p, e)
-    if p.smoothing < 1 and p.dof:
-        distance.remember_deviation(p, e)
+        return view
+    advance_clock(settings, progress, work.event)
+    quiet_before, outcome = incident.quiet_events if incident.anomalies else 1 << 30, incidents.NOTHING
+    has_stuck = progress.is_series and track_repeats(settings, entity, work, x)
+    if score.dof and (is_anomaly or has_stuck or incident.anomalies):
+        outcome = _follow_incident(settings, entity, work, result, view, has_stuck)
+    if progress.is_series and score.dof:
+        series.move_means(settings, entity, work, result)
     if mode == LEARN:
-        _learn(p, e, x, time)
-    e.since_outlier = 0 if p.dof and (p.unmuted > p.bound or p.is_rare) else min(e.since_outlier + 1, 1 << 30)
-    return news
+        _learn(settings, entity, work, result, x, quiet_before)
+    if len(entity.lags) or len(entity.smoothed):
+        _remember(settings, entity, work, result)
+    if incident.is_open:
+        _prepare_for_outcome(settings, entity, work, x, outcome)
+    return view
 
 
-@compiled
-def _score(p: Record, e: Record, x: Pointer, section: int, mode: int) -> None:
-    f = factor_at(at(e, section), p.size)
-    if f.totals.has_gaps:
-        columns.mark_young(p, f)
-    if not is_arranged(f, p.role):
-        if mode < FOLLOW:
-            copy_factor(f, factor_at(p.trial, p.size))
-            f = factor_at(p.trial, p.size)
-        arrange(f, p.role)
-    p.factor = f.start
-    p.present, p.width = centre(f, p.row, p.role, p.delta, p.z)
-    if e.events < p.warmup:
-        return
-    p.single, p.dof = distance.measure(p, f, p.role, p.z, p.present, 1.0)
-    p.rarities = 0.0
-    if p.flags or e.strays or p.inputs > p.numeric:
-        columns.judge_frequencies(p, e, f, x)
-    for j in range(0 if p.dof else p.judged):  # constant columns have no pivot, yet are judged
-        p.dof |= p.role[j] == JUDGED
-    if not p.dof:
-        return
-    set_cutoff(p, e, f)
-    p.unmuted = p.single
-    if p.smoothing < 1:
-        distance.set_deviation(p, e, f)
-        p.unmuted = distance.measure_deviation(p, f, p.role)
-    p.distance = p.unmuted + p.rarities * p.law_cutoff
+@expanded
+def _fill_columns(settings: Settings, entity: Entity, work: Scratch, x: Floats) -> None:
+    config, gaps = settings.config, 0
+    for j in range(config.numeric):
+        size = abs(x[j])
+        work.row[j], work.readings[j].baseline = x[j] if size >= 1 / LARGEST_VALUE else 0.0, 0.0
+        work.roles[j] = MISSING if not size <= LARGEST_VALUE else JUDGED if j < config.judged else CONTEXT
+        gaps += not size <= LARGEST_VALUE
+    work.event.gaps = gaps
+    if len(settings.seasons):
+        subtract_seasons(settings, entity, work)
+    if config.robust and not entity.progress.is_series:
+        mark_discrete(settings, entity, work)
+    if len(entity.lags):
+        fill_lags(config, entity, work)
+    if len(entity.levels):
+        fill_dummies(config, entity, work, x)
 
 
-@compiled
-def _look_again(p: Record, e: Record, mode: int) -> None:
-    """For an anomaly or an explanation: mute what does not matter, and the echo of an outlier in the lags."""
-    distance.set_deviation(p, e, factor_at(p.factor, p.size))
-    context_distance, anomalous = p.context_distance, p.distance > p.cutoff
-    if mode == EXPLAIN:
-        explain.expect_absent(p)
-    if anomalous and e.since_outlier < p.lags and p.smoothing == 1:
-        explain.open_view(p)
-        explain.set_lags_aside(p)
-        without_lags = explain.look(p)
-        if without_lags < min(p.cutoff, p.knee):
-            p.distance = without_lags
-    if p.distance > p.cutoff or not anomalous:
-        explain.open_view(p)
-        shown = explain.look(p)
-        if anomalous and p.mutes:
-            p.distance = shown
-    if mode == EXPLAIN:
-        explain.explain(p, p.distance)
-    p.context_distance = context_distance
+@expanded
+def _score(settings: Settings, entity: Entity, work: Scratch, result: Result, x: Floats, mode: int) -> int:
+    config, event, f, score = settings.config, work.event, entity.model, result.scores[LEVEL]
+    for view in range(len(result.scores)):
+        blank = result.scores[view]
+        blank.is_habit = False
+        blank.distance, blank.dof, blank.cutoff, blank.extreme = 0.0, 0, math.inf, math.inf
+    event.rarities = event.leverage = 0.0
+    event.is_jump = event.is_absurd = False
+    is_warm = entity.progress.events >= config.warmup
+    if is_warm or mode == LEARN:
+        if f.totals.has_gaps:
+            mark_young(f, work.roles)
+        if not is_arranged(f, work.roles):
+            if mode < FOLLOW:
+                copy_factor(f, work.trial)
+                f = work.trial
+            arrange(f, work.roles)
+        event.present, event.width = centre(f, work.row, work.roles, work.solve)
+    has_level = is_warm and len(entity.levels) > 0 and judge_levels(settings, entity, work, x)
+    if not (has_level or (is_warm and _has_feature(config, work, JUDGED))):
+        score.dof = config.judged
+        set_cutoff(settings, score, 1.0, NO_TAIL)
+        score.dof = 0
+        return LEVEL
+    own = measure(f, work.roles, work.solve.z, event.present, 1.0, config.cutoff_kind != CHI2)
+    event.unsmoothed, event.leverage = own.distance, own.leverage
+    score.distance, score.dof = own.distance, max(own.dof, 1)
+    if config.smoothing < 1:
+        attribution.set_deviation(config, entity, f, work)
+        score.distance = attribution.measure_deviation(config, f, work, False).distance
+    event.smoothed = score.distance
+    if entity.progress.is_series:
+        set_peak_cutoff(settings, entity, LEVEL, event.time, score)
+    else:
+        set_adaptive_cutoff(settings, entity.tail, f.totals, own.regressors, event, score)
+    if event.rarities:
+        score.distance = min(
+            score.distance + event.rarities * attribution.rarity_unit(settings, score), FARTHEST
+        )
+    if entity.progress.is_series or entity.incident.anomalies or score.distance > score.cutoff:
+        set_residuals(config, entity, f, work)
+    if config.mutes and score.distance > score.cutoff:
+        attribution.show_all(config, entity, work)
+        score.distance = attribution.shown_distance(settings, work, LEVEL, score)
+    furthest = LEVEL
+    if entity.progress.is_series:
+        series.score_trends(settings, entity, work, result)
+        for view in (JUMP, DRIFT):
+            other, best = result.scores[view], result.scores[furthest]
+            if other.distance / other.cutoff > best.distance / best.cutoff:
+                furthest = view
+    return furthest
 
 
 @inlined
-def _learn(p: Record, e: Record, x: Pointer, time: float) -> None:
-    model = factor_at(at(e, p.model), p.size)
-    p.unusable += p.gaps
-    count_binary(p, e, x)
-    if _has_value(p, x):
-        f = factor_at(p.factor, p.size)
-        learning.learn(p, e, f)
-        if p.robust and blips.may_be_blip(p, e):
-            blips.note_blip(p, e, f)
-        blind = watch(p, e, f, x)
-        if p.robust and (blind or challenger.is_challenged(e)):
-            challenger.challenge(p, e, blind)
-        if p.inputs > p.numeric:
-            columns.count_levels(p, e, x, challenger.counts_as(p, e))
-    if p.seasons:
-        seasons.learn_profile(p, e, model, x, time)
+def _has_feature(config: Config, work: Scratch, last_role: int) -> bool:
+    j = 0
+    while j < config.judged and work.roles[j] > last_role:
+        j += 1
+    return j < config.judged
 
 
-@inlined
-def _has_value(p: Record, x: Pointer) -> bool:
-    """A judged feature, or a category if there are no such features."""
-    found = False
-    for j in range(p.judged):
-        found |= p.role[j] != MISSING
-    for i in range(p.numeric, 0 if p.judged else p.inputs):
-        found |= x[i] == x[i]
-    return found
+@helper
+def _explain(settings: Settings, entity: Entity, work: Scratch, result: Result, view: int) -> None:
+    score = result.scores[view]
+    attribution.show_all(settings.config, entity, work)
+    if score.distance > score.cutoff:
+        attribution.shown_distance(settings, work, view, score)
+    attribution.explain(settings, entity, work, result, view, True)
 
 
-@compiled
-def _write_note(p: Record, e: Record, note: Pointer, row: int, slot: int, kind: int) -> None:
-    note[0], note[1], note[2] = row, slot, kind
-    note[3], note[4], note[5] = e.anomalies, e.peak, incidents.deadline(p, e)
-    copy(p.share, at(note, NOTE_SIZE), p.inputs)
-    copy(p.expected, at(note, NOTE_SIZE + p.inputs), p.inputs)
-    if kind != incidents.FIRING:
-        e.is_open, e.anomalies = False, 0
+@expanded
+def _follow_incident(
+    settings: Settings, entity: Entity, work: Scratch, result: Result, view: int, has_stuck: bool
+) -> int:
+    incident, news, score = entity.incident, result.news[0], result.scores[view]
+    outcome = incidents.follow(settings, entity, work, result, view, has_stuck)
+    if incident.is_announced:
+        news.kind, news.anomalies, news.peak = outcome, incident.anomalies, incident.peak
+    elif settings.config.every_anomaly and score.distance > score.cutoff:
+        _explain(settings, entity, work, result, view)
+        news.kind, news.change, news.anomalies, news.peak = incidents.ANOMALY, view, 1, score.distance
+    return outcome
 
 
-def _entry_points(sources: bytes) -> tuple[Callable[..., tuple[int, int]], Any, Callable[[int, int], float]]:
-    @kernel
-    def many(
-        plan: int,
-        state: Floats,
-        values: Floats,
-        times: Floats,
-        slots: Ints,
-        fresh: Bools,
-        clock: Floats,
-        learn: Bools,
-        row: int,
-        results: Floats,
-        notes: Floats,
-    ) -> tuple[int, int]:
-        """From `row` until the rows end or `notes` is full. Returns the next row and the notes written.
-
-        Any of the vectors may be empty.
-        """
-        _ = sources
-        p, written = as_plan(at(plan, 0)), 0
-        while row < len(values) and written + 2 <= len(notes):
-            slot = slots[row] if len(slots) else 0
-            e, is_fresh = as_entity(at(state, slot * p.stride)), len(fresh) and fresh[row]
-            now = clock[row] if len(clock) else 0.0
-            if e.is_open and (is_fresh or p.every_anomaly or now > incidents.deadline(p, e)):
-                _write_note(p, e, at(notes, written * notes.shape[1]), row, slot, incidents.SILENT)
-                written += 1
-            if is_fresh:
-                clear(at(e, 0), p.stride)
-            mode = LEARN if not len(learn) or learn[row] else FOLLOW
-            news = _step(p, e, at(values, row * p.inputs), times[row] if len(times) else 0.0, mode)
-            if len(clock) and (p.dof or not e.is_open):
-                incidents.hear(e, now)
-            if news:
-                _write_note(p, e, at(notes, written * notes.shape[1]), row, slot, news)
-                written += 1
-            results[0, row], results[1, row], results[2, row] = p.distance, p.cutoff, p.dof
-            results[3, row], results[4, row] = p.law_scale, p.tail
-            row += 1
-        return row, written
-
-    @kernel_with(nogil=False)  # the GIL guards the plan's scratch space
-    def one(plan: int, entity: int, event: bytes, mode: int) -> float:
-        """`event` is the inputs and then the time, as doubles."""
-        _ = sources
-        p, e, x = as_plan(at(plan, 0)), as_entity(at(entity, 0)), at(event, 0)
-        if _step(p, e, x, x[p.inputs], mode) > incidents.FIRING:
-            e.is_open, e.anomalies = False, 0
-        return p.distance  # type: ignore[no-any-return]
-
-    @kernel
-    def usual_cutoff(plan: int, entity: int) -> float:
-        """For an event with every feature present."""
-        _ = sources
-        p, e = as_plan(at(plan, 0)), as_entity(at(entity, 0))
-        f, dof, regressors = factor_at(at(e, p.model), p.size), 0, 0
-        for j in range(p.size):
-            judged = f.order[j] < p.judged and not is_flag(p, e, f.order[j])
-            dof += judged and f.pivot[j] > 0
-            regressors += not judged and f.pivot[j] > 0
-        p.dof, p.regressors = max(dof, 1), regressors
-        if e.events < p.warmup:
-            set_plain_cutoff(p)
-        else:
-            set_cutoff(p, e, f)
-        return p.cutoff  # type: ignore[no-any-return]
-
-    return many, one, usual_cutoff
+@expanded
+def _learn(
+    settings: Settings, entity: Entity, work: Scratch, result: Result, x: Floats, quiet_before: int
+) -> None:
+    config, progress, incident, score = (
+        settings.config,
+        entity.progress,
+        entity.incident,
+        result.scores[LEVEL],
+    )
+    # A run of a rare level counts once, or an outage would soon make it common.
+    if len(entity.levels) and not (config.robust and work.event.rarities and not quiet_before):
+        count_levels(config, entity, x, 1.0, work.event.decay)
+    has_value = _has_feature(config, work, MISSING - 1)
+    for i in range(config.numeric, 0 if config.judged else len(entity.features)):
+        has_value |= x[i] == x[i]
+    if not has_value:
+        return
+    for j in range(config.judged):
+        entity.features[j].was_negative |= x[j] < 0
+    progress.events += 1
+    if progress.is_series:
+        series.learn_series(settings, entity, work, result)
+        is_calm = not (incident.is_open or work.event.is_jump)
+    else:
+        # By the events before it, since leaving out anomalies as such would hide a heavy tail.
+        is_calm = not incident.is_open or quiet_before >= settings.tuning.run
+        weight = learn_independent(settings, entity, work, score, is_calm)
+        is_calm = weight > 0
+        if config.robust:
+            track_modes(settings, entity, work)
+        is_dependent = (
+            config.stream == UNDECIDED and weight > 0.5 and shows_dependence(settings, entity, work)
+        )
+        if (is_dependent or config.stream == SERIES) and progress.events >= config.warmup:
+            series.become_series(
+                settings, entity, work, score.cutoff if score.dof and config.cutoff_kind == ADAPTIVE else 0.0
+            )
+    if (
+        len(settings.seasons)
+        and score.dof
+        and learn_seasons(settings, entity, work, x, is_calm or not config.robust)
+    ):
+        if progress.is_series:
+            series.restart_series(entity)
+        elif not incident.is_open:
+            relearn(entity)
 
 
-many, one, usual_cutoff = _entry_points(SOURCES)
+@helper
+def _remember(settings: Settings, entity: Entity, work: Scratch, result: Result) -> None:
+    config, score = settings.config, result.scores[LEVEL]
+    if len(entity.lags):
+        remember_lags(
+            config, entity, work, config.robust and score.distance > score.cutoff and config.smoothing == 1
+        )
+    if len(entity.smoothed) and score.dof:
+        # Smoothing would otherwise echo one huge event for long.
+        kept = math.sqrt(min(settings.tuning.worse * score.cutoff / max(work.event.smoothed, 1e-300), 1.0))
+        for j in range(len(entity.smoothed)):
+            entity.smoothed[j] = kept * work.deviation[j] if work.event.smoothed < FARTHEST else 0.0
+
+
+@expanded
+def _prepare_for_outcome(settings: Settings, entity: Entity, work: Scratch, x: Floats, outcome: int) -> None:
+    """An incident that lasts trains a candidate, which takes over if it is accepted and is dropped if not."""
+    config, progress, incident = settings.config, entity.progress, entity.incident
+    has_candidate = progress.next_model_use == CANDIDATE
+    is_lasting = 2 * (progress.age - incident.opened) >= min(
+        config.accept_after, settings.tuning.reference_seconds
+    )
+    if outcome == incidents.NEW_NORMAL:
+        _accept(settings, entity, work, x, has_candidate)
+    elif outcome == incidents.RECOVERED and progress.is_series:
+        series.recover_series(settings, entity)
+    if outcome >= incidents.RECOVERED:
+        incidents.close(incident)
+        if has_candidate:
+            progress.next_model_use = LEARNING if progress.is_series else IDLE
+    elif is_lasting and not has_candidate and (config.robust or progress.is_series):
+        series.restart_series(entity)
+        progress.next_model_use = CANDIDATE
+
+
+@helper
+def _accept(settings: Settings, entity: Entity, work: Scratch, x: Floats, has_candidate: bool) -> None:
+    """The new normal has the candidate's mean, and the old covariance added to its own."""
+    config, progress, candidate = settings.config, entity.progress, entity.next_model
+    count_levels(config, entity, x, float(entity.incident.anomalies), 1.0)
+    for j in range(config.judged):
+        entity.features[j].seen = entity.features[j].moves = 0.0
+        if progress.is_series and is_stuck(settings, entity.repeats[j], progress.age):
+            entity.repeats[j].changes = 0
+    if not (has_candidate and candidate.totals.events) or reset_if_overflowed(candidate):
+        return
+    add_covariance(candidate, entity.model, work.solve)
+    for k in range(len(candidate.columns)):
+        work.whitened[entity.model.columns[k].source] = entity.model.columns[k].mean
+    for k in range(len(candidate.columns)):
+        column = candidate.columns[k]
+        if column.source < config.numeric and column.absent < candidate.totals.weight / 2:
+            shift_seasons(settings, entity, int(column.source), column.mean - work.whitened[column.source])
+    if progress.is_series:
+        series.accept_series(settings, entity, work)
+    else:
+        copy_factor(candidate, entity.model)
+
+
+def usual_cutoff(settings: Settings, entity: Entity, event: Event, score: Score) -> float:
+    """Of the LEVEL view, for an event with every feature present. `event` and `score` are overwritten."""
+    config, f = settings.config, entity.model
+    varying = [f.columns[k].source for k in range(len(f.columns)) if f.columns[k].pivot > 0]
+    is_conditioned = config.robust and not entity.progress.is_series
+    judged = sum(
+        j < config.judged and not (is_conditioned and is_discrete(entity.features[j])) for j in varying
+    )
+    score.dof = max(judged, 1)
+    if entity.progress.events < config.warmup:
+        set_cutoff(settings, score, 1.0, NO_TAIL)
+    elif entity.progress.is_series:
+        set_peak_cutoff(settings, entity, LEVEL, math.nan, score)
+    else:
+        set_adaptive_cutoff(settings, entity.tail, f.totals, len(varying) - judged, event, score)
+    return score.cutoff

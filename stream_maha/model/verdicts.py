@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from stream_maha.kernels import Bools, Floats
-from stream_maha.model import laws
+from stream_maha.model.decide import laws
 
 
 class Blame(NamedTuple):
@@ -27,6 +27,8 @@ class Notice(NamedTuple):
     peak: float  # its largest squared distance so far
     top: list[Blame]  # largest share first; empty when it closed
     deadline: float  # on the clock, after which the entity counted as silent
+    kind: Literal["anomaly", "stuck"] = "anomaly"  # when firing, like `change`
+    change: Literal["jump", "level", "drift"] | None = None
 
 
 @dataclass

@@ -30,6 +30,8 @@ class Alert(msgspec.Struct, omit_defaults=True, gc=False):
     cutoff: float
     p_value: float
     top: tuple[Cause, ...]
+    kind: Literal["anomaly", "stuck"]
+    change: Literal["jump", "level", "drift"] | None = None
     # The rest are in resolved alerts alone.
     reason: Literal["recovered", "new_normal", "silent"] | None = None
     duration_seconds: float | None = None

@@ -119,6 +119,7 @@ class Incidents:
                 alert = Alert(
                     f"{incident_id}-{offset}", incident_id, "firing", entity, time, self._topic,
                     self._partition, offset, distance, cutoff, p_value, tuple(starmap(Cause, notice.top)),
+                    notice.kind, notice.change,
                 )  # fmt: skip
                 if not self._bank.rules.every_anomaly:
                     opened, on_clock = (known.opened, known.opened_on_clock) if known else (time, now)

@@ -22,6 +22,7 @@ from stream_maha.pipeline.entities import EntityTable, Placement
 from stream_maha.pipeline.incidents import Incident, Incidents
 from stream_maha.pipeline.settings import Settings
 from stream_maha.state import archive
+from stream_maha.state.migrations import snapshot_from_format_1
 
 _SPREAD_SAMPLE = 256
 _Buffer = bytes | bytearray | memoryview | archive.Archive
@@ -72,7 +73,7 @@ class Partition:
         self.number = number
         self.next_offset = 0
         self.notes: dict[str, Any] = {}  # the caller's own, kept in the snapshot as JSON
-        self.bank = Bank(settings.options, settings.rules)
+        self.bank = Bank(settings.options, settings.rules, settings.time_source)
         self._reader = EventReader(settings, decoder)
         self._table = EntityTable(settings.max_entities)
         self._clock = Clock(settings.rules.silence)
@@ -195,9 +196,11 @@ def spread_entities(partitions: Iterable[Partition]) -> list[str]:
 
 
 def _unpack(data: _Buffer, name: str) -> tuple[dict[str, Any], archive.Arrays]:
-    meta, arrays = archive.unpack(data, name)
+    meta, arrays, version = archive.unpack(data, name)
     if "next_offset" not in meta:
         raise archive.ArchiveError(f"{name} is a saved detector, not a partition's snapshot. Check the path.")
+    if version == 1:
+        return snapshot_from_format_1(meta, arrays)
     return meta, arrays
 
 

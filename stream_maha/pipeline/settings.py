@@ -5,6 +5,7 @@ from typing import Any
 
 from stream_maha.errors import UserError
 from stream_maha.model.options import IncidentRules, Options
+from stream_maha.model.settings import TimeSource
 
 DEFAULT_MAX_ENTITIES = 1_000_000
 
@@ -29,6 +30,10 @@ class Settings:
     def fields(self) -> tuple[str, ...]:
         """What is read from an event: the model's inputs, then the entity and the time if they are named."""
         return (*self.options.inputs, *(name for name in (self.entity, self.time) if name is not None))
+
+    @property
+    def time_source(self) -> TimeSource:
+        return "record" if self.time is None else "field"
 
     def shape(self) -> dict[str, Any]:
         """The settings that give a snapshot its meaning. Any other may change under it."""

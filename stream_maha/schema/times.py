@@ -66,7 +66,7 @@ def local_seconds(seconds: Floats, timezone: str) -> Floats:
 
 
 def local_second(seconds: float, timezone: str) -> float:
-    return seconds + _utc_offset(seconds // _QUARTER_HOUR, timezone)
+    return seconds if timezone == "UTC" else seconds + _utc_offset(seconds // _QUARTER_HOUR, timezone)
 
 
 @lru_cache(maxsize=1024)

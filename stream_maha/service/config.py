@@ -57,8 +57,12 @@ class EventsSettings(Section):
 
 class AlertsSettings(Section):
     every_anomaly: bool = IncidentRules.every_anomaly
-    quiet_events: int = Field(default=IncidentRules.quiet_events, ge=1)
+    quiet_events: int | None = Field(default=None, ge=1)
     silence: Seconds = IncidentRules.silence
+    sensitivity: float = Field(default=IncidentRules.sensitivity, gt=0, allow_inf_nan=False)
+    accept_after: Annotated[
+        Any, BeforeValidator(lambda value: IncidentRules(accept_after=value).accept_after)
+    ] = IncidentRules.accept_after
 
 
 class MetricsSettings(Section):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from heapq import nlargest
 from operator import attrgetter
 
+from stream_maha.model.options import QUIET_EVENTS
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.incidents import Incident
 from stream_maha.pipeline.settings import Settings
@@ -20,7 +21,7 @@ def surprise(p_value: float, anomalies: int, settings: Settings) -> float:
 
     Later anomalies count half their due, as a model's errors make them cluster, and so does smoothing.
     """
-    another_by_chance = min(settings.options.alpha * settings.rules.quiet_events, 1)
+    another_by_chance = min(settings.options.alpha * (settings.rules.quiet_events or QUIET_EVENTS), 1)
     later = (anomalies - 1) * (settings.options.smoothing or 1) / 2
     return abs(math.log10(max(p_value, 1e-300)) + later * math.log10(another_by_chance))
 

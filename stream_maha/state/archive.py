@@ -1,7 +1,8 @@
 """The format of saved models and snapshots: versioned plain arrays with a checksum, never pickles.
 
 Little-endian: 8 bytes of magic, a u32 version, a u32 header length, a JSON header, each array's bytes in
-the header's order, and a u32 CRC-32 of all that came before.
+the header's order, and a u32 CRC-32 of all that came before. The header names each array, and each field of
+an array of records.
 """
 
 import io
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from stream_maha.errors import UserError
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"STRMMAHA"
 _PREFIX = struct.Struct("<8sII")
 _CHECKSUM = struct.Struct("<I")
@@ -27,6 +28,7 @@ Arrays = Mapping[str, NDArray[Any]]
 class Archive(NamedTuple):
     meta: dict[str, Any]
     arrays: Arrays
+    version: int
 
 
 class ArchiveError(UserError):
@@ -35,7 +37,10 @@ class ArchiveError(UserError):
 
 def pack(meta: Mapping[str, Any], arrays: Arrays) -> list[memoryview]:
     """The archive in pieces. They share memory with `arrays`, so write them before those change."""
-    layout = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
+    layout = [
+        [name, array.dtype.descr if array.dtype.names else array.dtype.str, array.shape]
+        for name, array in arrays.items()
+    ]
     header = json.dumps({"meta": meta, "arrays": layout}).encode()
     pieces = [memoryview(_PREFIX.pack(_MAGIC, VERSION, len(header)) + header)]
     pieces += [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in arrays.values()]
@@ -66,7 +71,7 @@ def read(file: io.BufferedIOBase, name: str) -> Archive:
     head += file.read(header_size)
     try:
         header = json.loads(head[_PREFIX.size :])
-        arrays = {key: np.empty(shape, dtype) for key, dtype, shape in header["arrays"]}
+        arrays = {key: np.empty(shape, _dtype(dtype)) for key, dtype, shape in header["arrays"]}
         views = [array.reshape(-1).view(np.uint8).data for array in arrays.values()]
     except Exception:  # the checksum is still to come, so the header may hold anything
         raise corrupt from None
@@ -77,4 +82,11 @@ def read(file: io.BufferedIOBase, name: str) -> Archive:
         checksum = zlib.crc32(view, checksum)
     if file.read(_CHECKSUM.size + 1) != _CHECKSUM.pack(checksum):
         raise corrupt
-    return Archive(header["meta"], arrays)
+    return Archive(header["meta"], arrays, version)
+
+
+def _dtype(described: str | list[list[str]]) -> np.dtype[Any]:
+    dtype = np.dtype(described if isinstance(described, str) else list(map(tuple, described)))
+    if dtype.hasobject:
+        raise TypeError("An archive holds no objects.")
+    return dtype

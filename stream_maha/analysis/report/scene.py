@@ -90,7 +90,7 @@ class SceneFinder:
         arrivals = np.flatnonzero(before.fresh)  # before the last of these, the slot was another entity's
         before = before.take(slice(arrivals.max(initial=0), None))
         options = replace(self._settings.options, season=())  # the charts show values with their season in
-        bank = Bank(options, self._settings.rules)
+        bank = Bank(options, self._settings.rules, self._settings.time_source)
         bank.process(before.values, before.times)
         if not bank.size or (model := bank.learned(0)).warming_up:
             return None

@@ -1,0 +1,81 @@
+"""Categories: dummy columns that are conditioned on, and levels that are judged by their frequency."""
+
+import math
+
+from stream_maha.kernels import Floats, helper, inlined
+from stream_maha.model.gaussian.factor import INDICATOR, MISSING, UNUSED
+from stream_maha.model.options import LEAST_WARMUP, MAX_LEVELS
+from stream_maha.model.scratch import Scratch
+from stream_maha.model.settings import Config, Settings
+from stream_maha.model.state import Entity
+
+_OTHERS = MAX_LEVELS - 1  # the place that levels share once the rest are taken; it has no dummy
+_FORGOTTEN = 0.1  # a level whose count has decayed below this gives up its place
+
+
+@helper
+def fill_dummies(config: Config, entity: Entity, work: Scratch, x: Floats) -> None:
+    column = config.numeric + len(entity.lags)
+    for i in range(config.numeric, len(entity.features)):
+        first, is_known = _first_place(config, i), x[i] == x[i]
+        place = _place(entity, first, x[i]) if is_known else 0
+        for level in range(1, MAX_LEVELS):
+            work.row[column] = level == place
+            if level == _OTHERS or not (entity.levels[first + level].code or level == place):
+                work.roles[column] = UNUSED
+            else:
+                work.roles[column] = INDICATOR if is_known and place != _OTHERS else MISSING
+            column += 1
+
+
+@helper
+def judge_levels(settings: Settings, entity: Entity, work: Scratch, x: Floats) -> bool:
+    """Set each category's rarity, which passes 1 for a level rarer than alpha. True if there was a level."""
+    config, has_level = settings.config, False
+    for i in range(config.numeric, len(entity.features)):
+        first, reading, total, commonest = _first_place(config, i), work.readings[i], 0.0, 0
+        for level in range(MAX_LEVELS):
+            count = entity.levels[first + level].count
+            total += count
+            if count > entity.levels[first + commonest].count and level != _OTHERS:
+                commonest = level
+        reading.value, reading.expected, reading.rarity = x[i], entity.levels[first + commonest].code, 0.0
+        if x[i] == x[i] and total > 0:
+            own = entity.levels[first + _place(entity, first, x[i])]
+            count = own.count if own.code == x[i] else entity.levels[first + _OTHERS].count
+            # The second term doubts a short history: a new level is just no news at the end of a warm-up.
+            chance, has_level = count / total + config.alpha * (LEAST_WARMUP / total) ** 3, True
+            if chance < config.alpha:
+                reading.rarity = (math.log(chance) / math.log(config.alpha)) ** 2
+                work.event.rarities += reading.rarity
+    return has_level
+
+
+@helper
+def count_levels(config: Config, entity: Entity, x: Floats, events: float, decay: float) -> None:
+    for i in range(config.numeric, len(entity.features)):
+        if x[i] == x[i]:
+            first = _first_place(config, i)
+            place = _place(entity, first, x[i])
+            for level in range(MAX_LEVELS):
+                entity.levels[first + level].count *= decay
+            own = entity.levels[first + place]
+            own.code = x[i] if place != _OTHERS else -1.0
+            own.count += events
+
+
+@inlined
+def _first_place(config: Config, i: int) -> int:
+    return MAX_LEVELS * (i - config.numeric)
+
+
+@helper
+def _place(entity: Entity, first: int, code: float) -> int:
+    spare = _OTHERS
+    for place in range(_OTHERS):
+        level = entity.levels[first + place]
+        if level.code == code or level.code == 0:
+            return place
+        if place > 0 and level.count < _FORGOTTEN:
+            spare = place
+    return spare

@@ -1,0 +1,121 @@
+"""The cutoff of a series, from the peaks that its distances reached in each hour of the last two weeks."""
+
+import math
+
+from stream_maha.kernels import helper, inlined
+from stream_maha.model.decide.cutoffs import set_cutoff
+from stream_maha.model.decide.laws import NO_TAIL, place_of
+from stream_maha.model.gaussian.distance import FARTHEST
+from stream_maha.model.scratch import Result, Score
+from stream_maha.model.settings import ADAPTIVE, Settings
+from stream_maha.model.state import DRIFT, HOURS, JUMP, LEVEL, Entity
+
+_STEPS, _HIGHEST = 12, 255  # a peak takes one byte, on a log scale with so many steps for each doubling
+_UNUSUAL = 3  # the byte after the views': whether the hour is left out of what is usual
+_HOUR, _DAY, _WEEK = 3600, 24, 168
+
+
+@inlined
+def set_peak_cutoff(settings: Settings, entity: Entity, view: int, time: float, score: Score) -> None:
+    config, tuning, series = settings.config, settings.tuning, entity.series[0]
+    if config.cutoff_kind != ADAPTIVE:
+        set_cutoff(settings, score, 1.0, NO_TAIL)
+        return
+    law, usual = settings.laws[place_of(score.dof, NO_TAIL)], entity.views[view].usual_peak
+    floor = law.floor * (tuning.youth if _is_young(settings, entity) else 1.0)
+    margin = tuning.margin + tuning.narrow_margin / math.sqrt(score.dof)
+    if view == LEVEL and usual > law.floor:  # correlations that fit badly make for erratic peaks
+        margin *= math.sqrt(usual / law.floor)
+    elif view == DRIFT:
+        margin *= tuning.drift_margin
+    elif (
+        view == JUMP and series.was_high
+    ):  # a fast sampler's usual peak is a rare event, and two in a row rarer
+        margin = math.sqrt(margin)
+    cutoff = max(max(margin * usual, floor) / config.sensitivity, law.cutoff)
+    if score.distance > cutoff and time == time:
+        hour, days = math.floor(time / _HOUR), int(tuning.memory_periods)
+        habit = max(
+            _habit(entity, view, hour, _DAY, 2),
+            _habit(entity, view, hour, _WEEK, 2),
+            _habit(entity, view, hour, _DAY, days),
+        )
+        habit = min(margin * habit / config.sensitivity, FARTHEST)
+        score.is_habit, cutoff = tuning.worse * cutoff < score.distance <= habit, max(cutoff, habit)
+    score.cutoff = score.extreme = cutoff
+    score.scale, score.tail = cutoff / law.cutoff, NO_TAIL
+
+
+@inlined
+def note_peaks(entity: Entity, result: Result) -> None:
+    progress, series = entity.progress, entity.series[0]
+    hour = math.floor((progress.time if progress.has_time else progress.age) / _HOUR)
+    if hour != series.hour:
+        _end_hour(entity)
+        series.hour = hour
+    for k in range(len(entity.views)):
+        view, score = entity.views[k], result.scores[k]
+        series.has_habit |= score.is_habit
+        view.peak = max(view.peak, score.distance)
+        view.quiet_peak = max(view.quiet_peak, 0.0 if entity.incident.is_open else score.distance)
+
+
+@helper
+def renew_usual_peaks(settings: Settings, entity: Entity) -> None:
+    for k in range(len(entity.views)):
+        view, hours = entity.views[k], _hours_up_to(entity, k, _HIGHEST)
+        # One short fault can touch two hours, so the top two never count.
+        wanted, low, high = min(settings.tuning.peak_quantile * hours, hours - 2), 0, _HIGHEST
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if _hours_up_to(entity, k, middle) < wanted else (low, middle)
+        view.usual_peak = max(2.0 ** (high / _STEPS), view.quiet_peak if _is_young(settings, entity) else 0.0)
+
+
+@inlined
+def _is_young(settings: Settings, entity: Entity) -> bool:
+    """It has too few hours for the quantile to leave two of them out."""
+    return entity.series[0].hours * (1 - settings.tuning.peak_quantile) < 2
+
+
+@helper
+def _end_hour(entity: Entity) -> None:
+    series, incident, has_peak = entity.series[0], entity.incident, False
+    start = 4 * (int(series.hour) % HOURS)
+    lasted = (entity.progress.age - incident.opened) / _HOUR if incident.is_open else 0.0
+    for k in range(len(entity.views)):
+        view, level = entity.views[k], 0
+        if view.peak > 0 and lasted < _DAY - 3:  # or a fault would become a habit just by lasting
+            level = min(max(math.floor(_STEPS * math.log2(view.peak) + 0.5), 1), _HIGHEST)
+        entity.peaks[start + k], has_peak, view.peak = level, has_peak or view.peak > 0, 0.0
+    entity.peaks[start + _UNUSUAL], series.has_habit = lasted > 1 or series.has_habit, False
+    series.hours = min(series.hours + has_peak, 1 << 30)
+
+
+@helper
+def _hours_up_to(entity: Entity, view: int, level: int) -> int:
+    count, peaks = 0, entity.peaks
+    for hour in range(HOURS):
+        count += (
+            (peaks[4 * hour + view] > 0)
+            & (peaks[4 * hour + view] <= level)
+            & (peaks[4 * hour + _UNUSUAL] == 0)
+        )
+    return int(count)
+
+
+@helper
+def _habit(entity: Entity, view: int, hour: int, period: int, count: int) -> float:
+    """The peak that two of the last `count` periods reached at this hour, give or take one.
+
+    Unusual hours count only if they came twice running.
+    """
+    first = second = 0
+    for back in range(period, period * count + 1, period):
+        highest = 0
+        for ago in range(back - 1, min(back + 1, HOURS) + 1):
+            start = 4 * ((hour - ago) % HOURS)
+            if count == 2 or not entity.peaks[start + _UNUSUAL]:
+                highest = max(highest, int(entity.peaks[start + view]))
+        first, second = max(first, highest), max(second, min(first, highest))
+    return float(2.0 ** (second / _STEPS)) if second < _HIGHEST else FARTHEST

@@ -1,0 +1,137 @@
+"""The compiled ways into the step from Python: many rows, or one event."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_maha.kernels import Bools, Bytes, Floats, Ints, Records, helper, kernel, kernel_with
+from stream_maha.model.decide import incidents
+from stream_maha.model.references import by_reference
+from stream_maha.model.scratch import Result, ScratchArrays, scratch_from
+from stream_maha.model.settings import SettingsArrays, settings_from
+from stream_maha.model.state import Incident, State, entity_at
+from stream_maha.model.step import FOLLOW, LEARN, step
+
+# numba's cache does not notice an edit to a callee in another file, but it does key on closure variables.
+# So each entry point closes over this.
+_FILES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(__file__).parents[1] / "kernels.py"]
+SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, _FILES))).digest()
+
+
+class Rows(NamedTuple):
+    """Any of the vectors may be empty: see `Bank.process`."""
+
+    values: Floats
+    times: Floats
+    slots: Ints
+    fresh: Bools
+    clock: Floats
+    learn: Bools
+
+
+class Note:
+    """`News`, and where it happened."""
+
+    row: int
+    slot: int
+    kind: int
+    change: int
+    anomalies: int
+    peak: float
+    deadline: float
+
+
+class Output(NamedTuple):
+    scores: Floats  # distance, cutoff, dof, scale and tail, each for every row
+    notes: Records[Note]
+    causes: Any  # for each note and input
+
+
+@helper
+def _write_note(note: Note, row: int, slot: int, kind: int, incident: Incident, silence: float) -> None:
+    note.row, note.slot, note.kind = row, slot, kind
+    note.anomalies, note.peak, note.deadline = (
+        incident.anomalies,
+        incident.peak,
+        incidents.deadline(silence, incident),
+    )
+
+
+def _entry_points(sources: bytes) -> tuple[Callable[..., tuple[int, int, int]], Any]:
+    @kernel
+    def many(
+        settings_arrays: SettingsArrays,
+        state: State,
+        state_bytes: tuple[Bytes, ...],
+        scratch: ScratchArrays,
+        result: Result,
+        rows: Rows,
+        row: int,
+        output: Output,
+    ) -> tuple[int, int, int]:
+        """From `row` until the rows end or the notes are full.
+
+        Returns the next row, the notes written, and the unusable numbers in the rows that were learned.
+        """
+        _ = sources
+        settings, work, written, unusable = settings_from(settings_arrays), scratch_from(scratch), 0, 0
+        config, news, outcome = settings.config, result.news[0], by_reference(result)
+        while row < len(rows.values) and written + 2 <= len(output.notes):
+            slot = rows.slots[row] if len(rows.slots) else 0
+            entity, is_fresh = entity_at(state, slot), len(rows.fresh) > 0 and rows.fresh[row]
+            incident, now = entity.incident, rows.clock[row] if len(rows.clock) else 0.0
+            if incident.is_open:
+                is_silent = incident.is_announced and now > incidents.deadline(config.silence, incident)
+                if is_silent or is_fresh or incident.is_announced == config.every_anomaly:
+                    _write_note(output.notes[written], row, slot, incidents.SILENT, incident, config.silence)
+                    written += incident.is_announced
+                    incidents.close(incident)
+            if is_fresh and (entity.progress.events or entity.progress.steps or entity.progress.has_time):
+                for section in state_bytes:
+                    for k in range(section.shape[1]):
+                        section[slot, k] = 0
+            mode = LEARN if not len(rows.learn) or rows.learn[row] else FOLLOW
+            time = rows.times[row] if len(rows.times) else np.nan
+            score = result.scores[step(settings, entity, work, outcome, rows.values[row], time, mode)]
+            unusable += work.event.gaps if mode == LEARN else 0
+            if len(rows.clock) and (score.dof or not incident.is_open):
+                incidents.hear(incident, entity.progress.events, now)
+            if news.kind:
+                note = output.notes[written]
+                _write_note(note, row, slot, news.kind, incident, config.silence)
+                note.change, note.anomalies, note.peak = news.change, news.anomalies, news.peak
+                for i in range(len(result.causes)):
+                    output.causes[written, i] = result.causes[i]
+                written += 1
+            scores = output.scores
+            scores[0, row], scores[1, row], scores[2, row] = score.distance, score.cutoff, score.dof
+            scores[3, row], scores[4, row] = score.scale, score.tail
+            row += 1
+        return row, written, unusable
+
+    @kernel_with(nogil=False)  # so that threads may share the scratch space
+    def one(
+        settings: SettingsArrays,
+        state: State,
+        scratch: ScratchArrays,
+        result: Result,
+        unusable: Ints,
+        event: bytes,
+        mode: int,
+    ) -> float:
+        """For slot 0. `event` is the inputs and the time, as doubles. Its score comes first in `result`."""
+        _ = sources
+        x, work = np.frombuffer(event, np.float64), scratch_from(scratch)
+        time = x[-1] if settings.config[0].has_time else np.nan
+        view = step(settings_from(settings), entity_at(state, 0), work, by_reference(result), x, time, mode)
+        unusable[0] += work.event.gaps if mode == LEARN else 0
+        result.scores[0] = result.scores[view]
+        return result.scores[0].distance
+
+    return many, one
+
+
+many, one = _entry_points(SOURCES)

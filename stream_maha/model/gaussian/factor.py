@@ -1,0 +1,176 @@
+"""A weighted mean and scatter matrix, kept as the root-free Cholesky factor L·D·Lᵀ.
+
+Columns are held in a changeable order, sorted by role. The solve that whitens an event then gives, in one
+pass, its distance given the columns that come first, and marginal to those that come last.
+A pivot of exactly 0 is a column that the earlier ones have always determined: constant or collinear.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_maha.kernels import Bytes, Floats, Index, Records, helper, inlined
+
+# What a column is to one event. The first three are conditioned on; an INDICATOR is a category's dummy or
+# a discrete feature. YOUNG has been seen too seldom to judge. UNUSED is the dummy of a level yet to come.
+INDICATOR, CONTEXT, LAG, JUDGED, YOUNG, MISSING, UNUSED = range(7)
+
+
+class Totals:
+    events: float
+    weight: float
+    squared_weight: float
+    has_gaps: bool
+
+
+class Column:
+    source: Index  # which of the event's columns stands at this position
+    mean: float
+    pivot: float  # D
+    absent: float  # the weight of the events that lacked this column
+
+
+class Factor(NamedTuple):
+    totals: Totals
+    columns: Records[Column]
+    lower: Floats  # one unused number, then L below its unit diagonal, column after column
+
+
+def lower_length(size: int) -> int:
+    return 1 + size * (size - 1) // 2
+
+
+@inlined
+def start_of(f: Factor, j: int) -> np.uint64:
+    """L[row, j] is `f.lower[start_of(f, j) + row]`."""
+    return np.uint64(j * (2 * len(f.columns) - j - 3) >> 1)
+
+
+@inlined
+def link(f: Factor, row: int, j: int) -> float:
+    return float(f.lower[start_of(f, j) + np.uint64(row)])
+
+
+@helper
+def reset(f: Factor) -> None:
+    totals = f.totals
+    totals.events = totals.weight = totals.squared_weight = 0.0
+    totals.has_gaps = False
+    for j in range(len(f.columns)):
+        column = f.columns[j]
+        column.source = j
+        column.mean = column.pivot = column.absent = 0.0
+    for k in range(len(f.lower)):
+        f.lower[k] = 0.0
+
+
+@helper
+def copy_factor(source: Factor, target: Factor) -> None:
+    old, new = source.totals, target.totals
+    new.events, new.weight, new.squared_weight = old.events, old.weight, old.squared_weight
+    new.has_gaps = old.has_gaps
+    for j in range(len(source.columns)):
+        target.columns[j] = source.columns[j]
+    for k in range(len(source.lower)):
+        target.lower[k] = source.lower[k]
+
+
+@inlined
+def divisor(f: Factor) -> float:
+    """Scatter over this is the unbiased covariance: n - 1 when all weights are 1."""
+    weight = f.totals.weight
+    return max(weight - f.totals.squared_weight / weight, 1e-9) if weight > 0 else 1.0
+
+
+@helper
+def variance(f: Factor, j: int, known: int) -> float:
+    """Of position j, given the first `known` positions."""
+    total = f.columns[j].pivot
+    for k in range(known, j):
+        total += f.columns[k].pivot * link(f, j, k) * link(f, j, k)
+    return total / divisor(f)
+
+
+@helper
+def resolution(f: Factor, j: int) -> float:
+    """The smallest departure that counts in a column without a pivot. It follows the column's own scale."""
+    size, spread = abs(f.columns[j].mean), math.sqrt(variance(f, j, 0))
+    if spread == 0:
+        spread = min(size, 1.0) * 0.1 if size > 0 else 1e-4
+    return max(1e-5 * spread, 1e-14 * size, 1e-120)
+
+
+@inlined
+def whiten(f: Factor, z: Floats, known: int, width: int) -> None:
+    """Solve L·z = z in place for the first `known` positions, and take their effect off the rest."""
+    lower = f.lower
+    for j in range(0, known - 1, 2):  # two columns in one pass, since the loops are short
+        first, second = start_of(f, j), start_of(f, j + 1)
+        a = _passed_on(f, z, j)
+        z[j + 1] -= a * link(f, j + 1, j)
+        b = _passed_on(f, z, j + 1)
+        for row in range(np.uint64(j + 2), np.uint64(width)):
+            z[row] = z[row] - a * lower[first + row] - b * lower[second + row]
+    if known % 2:
+        a, first = _passed_on(f, z, known - 1), start_of(f, known - 1)
+        for row in range(np.uint64(known), np.uint64(width)):
+            z[row] -= a * lower[first + row]
+
+
+@inlined
+def _passed_on(f: Factor, z: Floats, j: int) -> float:
+    """A position without a pivot passes on nothing, and ignores rounding noise."""
+    if f.columns[j].pivot > 0:
+        return float(z[j])
+    if z[j] != 0 and abs(z[j]) <= resolution(f, j):
+        z[j] = 0.0
+    return 0.0
+
+
+@inlined
+def count_before(f: Factor, roles: Bytes, role: int) -> int:
+    """How many positions of an arranged factor have an earlier role than this."""
+    count = 0
+    while count < len(f.columns) and roles[f.columns[count].source] < role:
+        count += 1
+    return count
+
+
+@inlined
+def is_arranged(f: Factor, roles: Bytes) -> bool:
+    arranged = True
+    for j in range(1, len(f.columns)):
+        arranged &= roles[f.columns[j - 1].source] <= roles[f.columns[j].source]
+    return arranged
+
+
+@helper
+def arrange(f: Factor, roles: Bytes) -> None:
+    """Sort the columns by role, at O(size²) for each one that is out of place."""
+    for start in range(1, len(f.columns)):
+        j = start - 1
+        while j >= 0 and roles[f.columns[j].source] > roles[f.columns[j + 1].source]:
+            swap_with_next(f, j)
+            j -= 1
+
+
+@helper
+def swap_with_next(f: Factor, j: int) -> None:
+    k, lower, early, late = j + 1, f.lower, f.columns[j], f.columns[j + 1]
+    first, second, old_link = start_of(f, j), start_of(f, k), link(f, k, j)
+    explained = old_link * early.pivot * old_link
+    if late.pivot == 0 and old_link != 0 and explained <= resolution(f, k) ** 2 * divisor(f):
+        old_link = explained = 0.0  # rounding noise must not become a pivot
+    total = late.pivot + explained
+    new_link, keep = (old_link * early.pivot / total, late.pivot / total) if total > 0 else (0.0, 1.0)
+    early.pivot, late.pivot, lower[first + np.uint64(k)] = total, early.pivot * keep, new_link
+    for row in range(np.uint64(k + 1), np.uint64(len(f.columns))):
+        a, b = lower[first + row], lower[second + row]
+        lower[first + row], lower[second + row] = new_link * a + keep * b, a - old_link * b
+    for before in range(j):
+        at_j, at_k = start_of(f, before) + np.uint64(j), start_of(f, before) + np.uint64(k)
+        lower[at_j], lower[at_k] = lower[at_k], lower[at_j]
+    early.source, late.source = late.source, early.source
+    early.mean, late.mean = late.mean, early.mean
+    early.absent, late.absent = late.absent, early.absent

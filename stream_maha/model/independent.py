@@ -1,0 +1,68 @@
+"""Independent events: one model, which learns outliers hardly at all, so that a frequent fault stays one."""
+
+from stream_maha.kernels import helper, inlined
+from stream_maha.model.decide.cutoffs import track_tail
+from stream_maha.model.decide.laws import FALL_OFF, NO_TAIL, place_of
+from stream_maha.model.gaussian.factor import arrange, copy_factor, reset
+from stream_maha.model.gaussian.update import absorb, centre, clipped_weight, reset_if_overflowed
+from stream_maha.model.scratch import Score, Scratch
+from stream_maha.model.settings import Settings
+from stream_maha.model.state import CANDIDATE, IDLE, LEARNING, Entity
+
+
+@inlined
+def learn_independent(
+    settings: Settings, entity: Entity, work: Scratch, score: Score, is_normal: bool
+) -> float:
+    """Learn the event that has just been scored against the model. Returns its weight."""
+    config, event, f = settings.config, work.event, entity.model
+    weight = widen = 1.0
+    if score.dof and is_normal:
+        track_tail(settings, entity.tail, event, score.dof)
+    if config.robust:
+        if score.dof:
+            widen = settings.laws[place_of(score.dof, NO_TAIL)].widen
+            if event.unsmoothed > event.knee:
+                weight = (event.knee / event.unsmoothed) ** FALL_OFF
+                # Less would change nothing, but give a constant column a pivot of rounding noise.
+                weight *= weight * event.unsmoothed > 1e-4 * min(f.totals.weight, 1e3)
+        if not score.dof or event.leverage * f.totals.weight > settings.tuning.clip:
+            weight = min(
+                weight, clipped_weight(f, work.roles, work.solve.delta, event.present, settings.tuning.clip)
+            )
+        weight *= is_normal
+    if weight > 0:
+        absorb(f, work.row, work.solve, (event.present, event.width), weight, event.decay, widen)
+    if entity.progress.next_model_use != IDLE:
+        _learn_next_model(settings, entity, work, weight, widen)
+    elif config.robust and entity.progress.events == config.warmup:
+        relearn(entity)  # to shed the outliers that warm-up took in
+    if not (score.dof and event.unsmoothed < 1e30 and event.leverage < 1) and reset_if_overflowed(f):
+        entity.progress.events, entity.progress.next_model_use = 0.0, IDLE
+    return weight
+
+
+@helper
+def relearn(entity: Entity) -> None:
+    """Start a second model on the first one's weights, as a step of iteratively reweighted least squares."""
+    reset(entity.next_model)
+    entity.progress.next_model_use = LEARNING
+
+
+@helper
+def _learn_next_model(settings: Settings, entity: Entity, work: Scratch, weight: float, widen: float) -> None:
+    progress, f = entity.progress, entity.next_model
+    arrange(f, work.roles)
+    extent = centre(f, work.row, work.roles, work.solve)
+    if progress.next_model_use == CANDIDATE:
+        weight = widen = 1.0
+    weight = min(weight, clipped_weight(f, work.roles, work.solve.delta, extent[0], settings.tuning.clip))
+    if weight > 0:
+        absorb(f, work.row, work.solve, extent, weight, work.event.decay, widen)
+    needed = max(
+        settings.config.usual_warmup, min(entity.model.totals.events, entity.model.totals.weight) / 2
+    )
+    if progress.next_model_use == LEARNING and f.totals.events >= needed:
+        if not reset_if_overflowed(f):
+            copy_factor(f, entity.model)
+        progress.next_model_use = IDLE

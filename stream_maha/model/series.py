@@ -1,0 +1,233 @@
+"""A series: each event is judged in three views against a past copy of the model, and all are learned.
+
+LEVEL is the event under the full covariance. JUMP is the event less a moving mean, and DRIFT is a moving
+mean itself. Those two have a diagonal covariance: a real fault moves many features together, which the
+correlations would discount.
+"""
+
+import math
+
+from stream_maha.kernels import helper, inlined
+from stream_maha.model.decide.attribution import shown_distance
+from stream_maha.model.decide.peaks import note_peaks, renew_usual_peaks, set_peak_cutoff
+from stream_maha.model.gaussian.diagonal import Marginal, learn_value, restart, revert
+from stream_maha.model.gaussian.distance import FARTHEST
+from stream_maha.model.gaussian.factor import (
+    JUDGED,
+    MISSING,
+    arrange,
+    copy_factor,
+    is_arranged,
+    reset,
+    variance,
+)
+from stream_maha.model.gaussian.update import (
+    absorb,
+    add_variance,
+    centre,
+    clipped_weight,
+    reset_if_overflowed,
+)
+from stream_maha.model.options import LEAST_WARMUP
+from stream_maha.model.scratch import Result, Scratch
+from stream_maha.model.settings import Settings
+from stream_maha.model.state import CANDIDATE, DRIFT, JUMP, LEARNING, LEVEL, Entity, MovingMean
+
+
+@inlined
+def score_trends(settings: Settings, entity: Entity, work: Scratch, result: Result) -> None:
+    """The JUMP and DRIFT views."""
+    config, event = settings.config, work.event
+    for view in range(2):
+        score, distance, dof = result.scores[view], 0.0, 0
+        for j in range(config.judged):
+            k, value = view * config.judged + j, work.readings[j].value
+            mean, marginal, departure = entity.means[k], entity.marginals[k], work.departures[k]
+            departure.value, departure.change, departure.part = math.nan, 0.0, 0.0
+            if work.roles[j] != JUDGED or mean.events * (event.pace if view == DRIFT else 1.0) < 1:
+                continue
+            if view == JUMP:
+                departure.value = value - mean.value
+            else:
+                departure.value = mean.value if event.is_absurd else _moved(mean, value, event.pace)
+            if marginal.reference_variance > 0:
+                departure.change = departure.value - marginal.reference_mean
+                spread = marginal.reference_variance * (1 + event.leverage)
+                departure.part = min(departure.change * departure.change / spread, FARTHEST)
+                distance, dof = distance + departure.part, dof + 1
+        score.distance, score.dof = min(distance, FARTHEST), dof
+        if dof:
+            set_peak_cutoff(settings, entity, view, event.time, score)
+        if view == JUMP:
+            event.is_jump = score.distance > score.cutoff
+            event.is_absurd = (
+                score.distance > settings.tuning.absurd * score.cutoff and not entity.series[0].has_jumped
+            )
+        if config.mutes and score.distance > score.cutoff:
+            for j in range(config.judged):
+                work.shown[j] = work.roles[j]
+            score.distance = shown_distance(settings, work, view, score)
+
+
+@inlined
+def move_means(settings: Settings, entity: Entity, work: Scratch, result: Result) -> None:
+    """After two jumps in a row the fast means start again, so that a step leaves no echo."""
+    judged, series, event = settings.config.judged, entity.series[0], work.event
+    series.has_jumped = event.is_jump and not series.has_jumped
+    series.was_high = (
+        result.scores[JUMP].distance > entity.views[JUMP].usual_peak > 0 and not entity.incident.is_open
+    )
+    for j in range(0 if event.is_absurd else judged):
+        if work.roles[j] == JUDGED:
+            fast, slow, value = entity.means[j], entity.means[judged + j], work.readings[j].value
+            slow.value, slow.events = _moved(slow, value, event.pace), min(slow.events + 1, 1 << 30)
+            if not series.has_jumped:
+                fast.events *= not event.is_jump
+                fast.value, fast.events = _moved(fast, value, 2 * event.pace), min(fast.events + 1, 1 << 30)
+    if result.scores[DRIFT].distance <= 2 * result.scores[DRIFT].dof:
+        series.undrifted = entity.progress.age
+
+
+@inlined
+def learn_series(settings: Settings, entity: Entity, work: Scratch, result: Result) -> None:
+    """The k-th anomaly of an incident may add a k²-th of what one event may, so an outage adds little."""
+    config, clip, event, f = settings.config, settings.tuning.clip, work.event, entity.next_model
+    series, progress, incident = entity.series[0], entity.progress, entity.incident
+    note_peaks(entity, result)
+    if event.is_absurd and config.robust:
+        return
+    growth = settings.tuning.growth if config.robust else math.inf
+    if incident.is_open and progress.next_model_use != CANDIDATE:
+        growth /= float(incident.anomalies) ** 2
+    if not is_arranged(f, work.roles):
+        arrange(f, work.roles)
+    extent = centre(f, work.row, work.roles, work.solve)
+    weight = clipped_weight(
+        f, work.roles, work.solve.delta, extent[0], max(clip, growth * max(f.totals.weight, 1.0))
+    )
+    absorb(f, work.row, work.solve, extent, weight, event.decay, 1.0)
+    for j in range(config.judged):
+        for k in (j, config.judged + j):
+            marginal, value = entity.marginals[k], work.departures[k].value
+            if work.roles[j] == JUDGED and value == value:
+                learn_value(marginal, value, event.decay, max(clip, growth * max(marginal.weight, 1.0)))
+    if (
+        progress.age >= series.renewal_age
+        and progress.events >= series.renewal_events
+        and not incident.is_open
+    ):
+        renew_reference(settings, entity, work, False)
+
+
+@helper
+def renew_reference(settings: Settings, entity: Entity, work: Scratch, at_once: bool) -> None:
+    """Judge by what has been learned. A model that started again first needs half as many events."""
+    config, tuning, progress, f = settings.config, settings.tuning, entity.progress, entity.next_model
+    series = entity.series[0]
+    series.renewal_age = progress.age + min(tuning.reference_seconds, progress.age / tuning.youth)
+    series.renewal_events = progress.events + len(f.columns) / 4  # which pays for the O(size³)
+    is_ready = at_once or f.totals.events >= max(config.warmup, entity.model.totals.events / 2)
+    if not reset_if_overflowed(f) and is_ready:
+        copy_factor(f, entity.model)
+        _add_ridge(settings, entity, work)
+    for k in range(len(f.columns)):
+        j, size = int(entity.model.columns[k].source), entity.model.columns[k].mean
+        for view in range(2 if j < config.judged else 0):
+            marginal = entity.marginals[view * config.judged + j]
+            if _is_ready(marginal, work.event.pace if view == DRIFT else 1.0) or (
+                at_once and marginal.reference_variance > 0 and marginal.events
+            ):
+                marginal.reference_weight, marginal.reference_mean = marginal.weight, marginal.mean
+                marginal.reference_variance = _variance_or_floor(settings, marginal.variance, size)
+                repeats = entity.repeats[j]
+                if view == JUMP and repeats.changes > tuning.run:  # one step of a rounded gauge is no jump
+                    marginal.reference_variance = max(
+                        marginal.reference_variance, repeats.smallest_change**2 / 12
+                    )
+    renew_usual_peaks(settings, entity)
+
+
+@helper
+def become_series(settings: Settings, entity: Entity, work: Scratch, usual_peak: float) -> None:
+    """The model of the events so far is the first reference."""
+    config, progress, f = settings.config, entity.progress, entity.model
+    progress.is_series, progress.next_model_use = True, LEARNING
+    restart_series(entity)
+    if progress.events > 2 * config.warmup:  # or else it holds the very first events, which are often junk
+        copy_factor(f, entity.next_model)
+    for k in range(len(f.columns)):
+        j = int(f.columns[k].source)
+        if config.judged <= j < config.numeric:
+            entity.anchor[j - config.judged] = f.columns[k].mean if work.roles[j] == MISSING else work.row[j]
+        elif j < config.judged:
+            entity.repeats[j].last, entity.repeats[j].changes = math.nan, 0
+    entity.views[LEVEL].quiet_peak = entity.views[LEVEL].usual_peak = usual_peak
+    _add_ridge(settings, entity, work)
+
+
+@helper
+def restart_series(entity: Entity) -> None:
+    """Learn from nothing, while the reference goes on judging."""
+    reset(entity.next_model)
+    for k in range(len(entity.marginals)):
+        restart(entity.marginals[k])
+        entity.means[k].events = 0
+
+
+@helper
+def recover_series(settings: Settings, entity: Entity) -> None:
+    judged = settings.config.judged
+    for j in range(judged):
+        feature, slow = entity.features[j], entity.means[judged + j]
+        if feature.calm_events:
+            slow.value = feature.calm
+    entity.series[0].renewal_age = 0.0  # so that the same spike again is judged by what this one taught
+    if entity.progress.next_model_use == CANDIDATE:
+        copy_factor(entity.model, entity.next_model)
+        for k in range(len(entity.marginals)):
+            revert(entity.marginals[k])
+
+
+@helper
+def accept_series(settings: Settings, entity: Entity, work: Scratch) -> None:
+    for k in range(len(entity.marginals)):
+        entity.marginals[k].variance += entity.marginals[k].reference_variance
+    for k in range(len(entity.views)):
+        entity.views[k].peak = 0.0  # it was measured against the old normal
+    renew_reference(settings, entity, work, True)
+
+
+@inlined
+def _moved(mean: MovingMean, value: float, pace: float) -> float:
+    """A plain mean at first, and an exponential one once it has enough events."""
+    if mean.events * pace < 1:
+        return mean.value + (value - mean.value) / (mean.events + 1) if mean.events else value
+    return mean.value + (value - mean.value) * pace
+
+
+@inlined
+def _is_ready(marginal: Marginal, pace: float) -> bool:
+    """A moving mean takes 1 / pace events to give another value that is worth counting."""
+    return marginal.events >= marginal.reference_weight / 2 and marginal.events * pace >= LEAST_WARMUP
+
+
+@helper
+def _add_ridge(settings: Settings, entity: Entity, work: Scratch) -> None:
+    f, amounts = entity.model, work.whitened
+    for k in range(len(f.columns)):
+        learned = variance(f, k, 0)
+        floored = _variance_or_floor(settings, learned, f.columns[k].mean)
+        amounts[k] = settings.tuning.ridge * learned if floored == learned else floored
+    for k in range(len(f.columns)):
+        if f.columns[k].source < settings.config.judged and amounts[k] > 0:
+            for other in range(len(f.columns)):
+                work.solve.delta[other] = other == k
+            add_variance(f, work.solve, amounts[k])
+
+
+@inlined
+def _variance_or_floor(settings: Settings, learned: float, size: float) -> float:
+    """A feature that varies by rounding noise at most is a constant."""
+    if learned > max((1e-14 * size) ** 2, 1e-240):
+        return learned
+    return settings.tuning.ridge * (size * size if abs(size) > 1e-100 else 1e-4)
