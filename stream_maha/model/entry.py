@@ -119,12 +119,19 @@ def _entry_points(sources: bytes) -> tuple[Callable[..., tuple[int, int, int]], 
         scratch: ScratchArrays,
         result: Result,
         unusable: Ints,
+        x: Floats,
+        x_bytes: Bytes,
         event: bytes,
         mode: int,
     ) -> float:
-        """For slot 0. `event` is the inputs and the time, as doubles. Its score comes first in `result`."""
+        """For slot 0. `event` is the inputs and the time, as doubles, and `x` is room for them.
+
+        The event's score comes first in `result`.
+        """
         _ = sources
-        x, work = np.frombuffer(event, np.float64), scratch_from(scratch)
+        for k in range(len(x_bytes)):
+            x_bytes[k] = event[k]
+        work = scratch_from(scratch)
         time = x[-1] if settings.config[0].has_time else np.nan
         view = step(settings_from(settings), entity_at(state, 0), work, by_reference(result), x, time, mode)
         unusable[0] += work.event.gaps if mode == LEARN else 0

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numba
+import numpy as np
 
 from stream_maha.model import entry
 from stream_maha.model.bank import Bank
@@ -36,7 +37,9 @@ class Single:
         self.inputs = frozenset(options.inputs)
         self.pack = struct.Struct(f"{len(self.inputs) + 1}d").pack  # the inputs, then the local time
         self._shared = bank.settings, bank.state, new_scratch(options)
-        arguments = *self._shared, new_result(options), bank.unusable
+        x = np.zeros(len(self.inputs) + 1)
+        self._rest = bank.unusable, x, x.view(np.uint8)
+        arguments = *self._shared, new_result(options), *self._rest
         self._one = entry.one
         if hasattr(entry.one, "compile"):  # the dispatcher would work out the arguments' types on each call
             self._one = entry.one.compile(tuple(map(numba.typeof, (*arguments, b"", 0))))
@@ -46,7 +49,7 @@ class Single:
 
     def explain(self, event: bytes) -> Explanation:
         bank, result = self.bank, new_result(self.bank.options)  # its own, since another thread may come next
-        self._one(*self._shared, result, bank.unusable, event, EXPLAIN)
+        self._one(*self._shared, result, *self._rest, event, EXPLAIN)
         distance, cutoff, _, dof, scale, tail, _ = result.scores[0].item()  # type: ignore[attr-defined]
         if not dof:
             return Explanation(0.0, 0, cutoff, 1.0, False, True, {}, {})

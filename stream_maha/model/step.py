@@ -220,6 +220,7 @@ def _learn(
     ):
         if progress.is_series:
             series.restart_series(entity)
+            entity.series[0].hours = 0  # its peaks too say little now
         elif not incident.is_open:
             relearn(entity)
 

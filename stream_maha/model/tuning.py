@@ -20,15 +20,12 @@ class Tuning(NamedTuple):
     peak_quantile: float = 0.9
     """The usual peak is this quantile of the hourly peaks, so a tenth of the hours may hold faults."""
 
-    margin: float = 1.5
-    """The cutoff is margin + narrow_margin / √dof times the usual peak. This sets the trade between incidents
-    found and false alerts."""
+    margin: float = 4.0
+    """The cutoff is 1 + margin / √dof times the usual peak, since a sum of more terms varies less. This sets
+    the trade between incidents found and false alerts."""
 
-    narrow_margin: float = 2.5
-    """A sum of few terms varies more, so it needs more room."""
-
-    drift_margin: float = 1.4
-    """Times that, for the slow means: an hour holds few of them, so its peak says less of their tail."""
+    drift_margin: float = 3.0
+    """The slow means have this factor instead: averaging has already tamed a lone feature's spikes."""
 
     floor_rarity: float = 100.0
     """The cutoff's floor is the chi-square quantile for a chance this many times smaller than `alpha`."""

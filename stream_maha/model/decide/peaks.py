@@ -23,11 +23,11 @@ def set_peak_cutoff(settings: Settings, entity: Entity, view: int, time: float, 
         return
     law, usual = settings.laws[place_of(score.dof, NO_TAIL)], entity.views[view].usual_peak
     floor = law.floor * (tuning.youth if _is_young(settings, entity) else 1.0)
-    margin = tuning.margin + tuning.narrow_margin / math.sqrt(score.dof)
+    margin = 1 + tuning.margin / math.sqrt(score.dof)
     if view == LEVEL and usual > law.floor:  # correlations that fit badly make for erratic peaks
         margin *= math.sqrt(usual / law.floor)
     elif view == DRIFT:
-        margin *= tuning.drift_margin
+        margin = tuning.drift_margin
     elif (
         view == JUMP and series.was_high
     ):  # a fast sampler's usual peak is a rare event, and two in a row rarer
