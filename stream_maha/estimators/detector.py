@@ -21,8 +21,8 @@ from stream_maha.estimators.survey import NO_VALUE, Survey
 from stream_maha.kernels import Floats
 from stream_maha.model.bank import Bank, Learned
 from stream_maha.model.options import Options
+from stream_maha.model.scoring import LEARN, PEEK
 from stream_maha.model.single import Explanation, Single
-from stream_maha.model.step import LEARN, PEEK
 from stream_maha.model.verdicts import Verdicts
 from stream_maha.schema.levels import LevelNames
 from stream_maha.schema.times import local_second

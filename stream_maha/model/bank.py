@@ -13,10 +13,10 @@ from stream_maha.model.decide import incidents
 from stream_maha.model.decide.attribution import MOST_BLAMED
 from stream_maha.model.moments import Moments
 from stream_maha.model.options import IncidentRules, Options
+from stream_maha.model.scoring import usual_cutoff
 from stream_maha.model.scratch import Cause, new_result, new_scratch
 from stream_maha.model.settings import TimeSource, settings_arrays, settings_from
 from stream_maha.model.state import DRIFT, JUMP, LEARNING, LEVEL, entity_at, new_state
-from stream_maha.model.step import usual_cutoff
 from stream_maha.model.tuning import Tuning
 from stream_maha.model.verdicts import Blame, Notice, Verdicts
 from stream_maha.schema.levels import LevelNames
@@ -197,11 +197,10 @@ class Bank:
         )
         moments = self._moments(slot, int(is_ahead)).select(range(len(self.options.judged)))
         mean = moments.mean
-        if (
-            self.options.season and self.state.visits[slot, 0].cycles
-        ):  # the profile is taken as holding the mean
-            seasonal = self.state.seasonal[slot, : len(mean)]
-            mean = mean - seasonal["origin"] - seasonal["total"] / self.state.visits[slot, 0].bins_known
+        in_use = np.flatnonzero(self.state.visits["cycles"][slot] > 1) if self.options.season else []
+        if len(in_use):  # the profile is taken as holding the mean
+            seasonal = self.state.seasonal[slot].reshape(len(entity.visits), -1)[in_use[0], : len(mean)]
+            mean = mean - seasonal["origin"] - seasonal["total"] / entity.visits[in_use[0]].bins_known
         cutoff = usual_cutoff(plain(settings_from)(self.settings), entity, *_blanks(self.options))
         return Learned(
             int(progress.events), bool(progress.events < warmup), bool(progress.is_series),

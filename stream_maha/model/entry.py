@@ -10,10 +10,11 @@ import numpy as np
 from stream_maha.kernels import Bools, Bytes, Floats, Ints, Records, helper, kernel, kernel_with
 from stream_maha.model.decide import incidents
 from stream_maha.model.references import by_reference
+from stream_maha.model.scoring import FOLLOW, LEARN
 from stream_maha.model.scratch import Result, ScratchArrays, scratch_from
 from stream_maha.model.settings import SettingsArrays, settings_from
 from stream_maha.model.state import Incident, State, entity_at
-from stream_maha.model.step import FOLLOW, LEARN, step
+from stream_maha.model.step import step
 
 # numba's cache does not notice an edit to a callee in another file, but it does key on closure variables.
 # So each entry point closes over this.
@@ -30,6 +31,18 @@ class Rows(NamedTuple):
     fresh: Bools
     clock: Floats
     learn: Bools
+
+
+class Lone(NamedTuple):
+    """All that scoring one event at a time needs."""
+
+    settings: SettingsArrays
+    state: State
+    scratch: ScratchArrays
+    result: Result
+    unusable: Ints  # one running count
+    x: Floats  # room for the event
+    x_bytes: Bytes  # the same memory
 
 
 class Note:
@@ -79,9 +92,12 @@ def _entry_points(sources: bytes) -> tuple[Callable[..., tuple[int, int, int]], 
         _ = sources
         settings, work, written, unusable = settings_from(settings_arrays), scratch_from(scratch), 0, 0
         config, news, outcome = settings.config, result.news[0], by_reference(result)
+        slot, entity = 0, entity_at(state, 0)
         while row < len(rows.values) and written + 2 <= len(output.notes):
-            slot = rows.slots[row] if len(rows.slots) else 0
-            entity, is_fresh = entity_at(state, slot), len(rows.fresh) > 0 and rows.fresh[row]
+            if len(rows.slots) and rows.slots[row] != slot:
+                slot = rows.slots[row]
+                entity = entity_at(state, slot)
+            is_fresh = len(rows.fresh) > 0 and rows.fresh[row]
             incident, now = entity.incident, rows.clock[row] if len(rows.clock) else 0.0
             if incident.is_open:
                 is_silent = incident.is_announced and now > incidents.deadline(config.silence, incident)
@@ -113,28 +129,16 @@ def _entry_points(sources: bytes) -> tuple[Callable[..., tuple[int, int, int]], 
         return row, written, unusable
 
     @kernel_with(nogil=False)  # so that threads may share the scratch space
-    def one(
-        settings: SettingsArrays,
-        state: State,
-        scratch: ScratchArrays,
-        result: Result,
-        unusable: Ints,
-        x: Floats,
-        x_bytes: Bytes,
-        event: bytes,
-        mode: int,
-    ) -> float:
-        """For slot 0. `event` is the inputs and the time, as doubles, and `x` is room for them.
-
-        The event's score comes first in `result`.
-        """
+    def one(lone: Lone, event: bytes, mode: int) -> float:
+        """For slot 0. `event` is the inputs and the time, as doubles. Its score comes first in the result."""
         _ = sources
+        x, x_bytes, result = lone.x, lone.x_bytes, lone.result
         for k in range(len(x_bytes)):
             x_bytes[k] = event[k]
-        work = scratch_from(scratch)
-        time = x[-1] if settings.config[0].has_time else np.nan
-        view = step(settings_from(settings), entity_at(state, 0), work, by_reference(result), x, time, mode)
-        unusable[0] += work.event.gaps if mode == LEARN else 0
+        settings, work = settings_from(lone.settings), scratch_from(lone.scratch)
+        time = x[-1] if settings.config.has_time else np.nan
+        view = step(settings, entity_at(lone.state, 0), work, by_reference(result), x, time, mode)
+        lone.unusable[0] += work.event.gaps if mode == LEARN else 0
         result.scores[0] = result.scores[view]
         return result.scores[0].distance
 

@@ -1,22 +1,29 @@
 """Named tuples of arrays that compiled helpers pass by reference.
 
 numba passes a tuple word by word, and an array is seven words. That made the step slow to call, and took
-it over a minute to compile.
+it over a minute to compile. From Python each array also costs 30 ns to hand over, more than a step takes.
 """
 
 from typing import Any, TypeVar
 
+import numba
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
+    NativeValue,
     infer_getattr,
+    intrinsic,
     lower_builtin,
     lower_getattr_generic,
     models,
     register_model,
     type_callable,
+    unbox,
 )
+
+from stream_maha.kernels import Floats, kernel
 
 _Tuple = TypeVar("_Tuple", bound=tuple[Any, ...])
 
@@ -24,6 +31,22 @@ _Tuple = TypeVar("_Tuple", bound=tuple[Any, ...])
 def by_reference(fields: _Tuple) -> _Tuple:
     """The same tuple. In compiled code it lives on the caller's stack, so it must not be returned."""
     return fields
+
+
+def pinned(fields: _Tuple) -> _Tuple:
+    """The tuple in a form that Python hands to a kernel at once. Valid until one of its arrays is resized."""
+    return fields if numba.config.DISABLE_JIT else _Pinned(fields)  # type: ignore[return-value]
+
+
+class _Pinned:
+    def __init__(self, fields: tuple[Any, ...]) -> None:
+        self.fields = fields  # which keeps the arrays alive
+        self._numba_type_ = _Reference(numba.typeof(fields))
+        self.words = np.empty(_store(fields, np.empty(0)))
+        _store(fields, self.words)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Pinned, (self.fields,)
 
 
 class _Reference(types.Type):  # type: ignore[misc]
@@ -63,3 +86,30 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
 def _load_field(context: Any, builder: Any, reference: _Reference, value: Any, name: str) -> Any:
     return builder.load(cgutils.gep_inbounds(builder, value, 0, reference.target.fields.index(name)))
+
+
+@unbox(_Reference)  # type: ignore[untyped-decorator]
+def _unbox_pinned(reference: _Reference, pinned: Any, c: Any) -> Any:
+    attribute = c.pyapi.object_getattr_string(pinned, "words")
+    words = c.unbox(types.float64[::1], attribute)
+    c.pyapi.decref(attribute)
+    data = c.context.make_array(types.float64[::1])(c.context, c.builder, words.value).data
+    return NativeValue(c.builder.bitcast(data, c.context.get_value_type(reference)), words.is_error)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _write_words(_: Any, fields: Any, words: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(words)(context, builder, arguments[1])
+        needed = context.get_constant(types.intp, (context.get_abi_sizeof(arguments[0].type) + 7) // 8)
+        with builder.if_then(builder.icmp_signed(">=", array.nitems, needed)):
+            builder.store(arguments[0], builder.bitcast(array.data, arguments[0].type.as_pointer()))
+        return needed
+
+    return types.intp(fields, words), generate
+
+
+@kernel
+def _store(fields: tuple[Any, ...], words: Floats) -> int:
+    """Writes the tuple as compiled code holds it, if there is room. Returns the words that it takes."""
+    return _write_words(fields, words)  # type: ignore[no-any-return]

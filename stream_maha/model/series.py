@@ -18,6 +18,7 @@ from stream_maha.model.gaussian.factor import (
     arrange,
     copy_factor,
     is_arranged,
+    mean_squared_correlation,
     reset,
     variance,
 )
@@ -84,6 +85,8 @@ def move_means(settings: Settings, entity: Entity, work: Scratch, result: Result
             if not series.has_jumped:
                 fast.events *= not event.is_jump
                 fast.value, fast.events = _moved(fast, value, 2 * event.pace), min(fast.events + 1, 1 << 30)
+    if result.scores[DRIFT].dof:
+        series.drift_cutoff = result.scores[DRIFT].cutoff
     if result.scores[DRIFT].distance <= 2 * result.scores[DRIFT].dof:
         series.undrifted = entity.progress.age
 
@@ -223,6 +226,7 @@ def _add_ridge(settings: Settings, entity: Entity, work: Scratch) -> None:
             for other in range(len(f.columns)):
                 work.solve.delta[other] = other == k
             add_variance(f, work.solve, amounts[k])
+    entity.series[0].redundancy = mean_squared_correlation(f, settings.config.judged, amounts)
 
 
 @inlined

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from threading import Lock
 from typing import Any
 
 import numba
@@ -12,8 +13,9 @@ import numpy as np
 from stream_maha.model import entry
 from stream_maha.model.bank import Bank
 from stream_maha.model.decide.laws import p_value_of
+from stream_maha.model.references import pinned
+from stream_maha.model.scoring import EXPLAIN
 from stream_maha.model.scratch import new_result, new_scratch
-from stream_maha.model.step import EXPLAIN
 
 
 @dataclass(frozen=True)
@@ -36,27 +38,44 @@ class Single:
         self.bank = bank
         self.inputs = frozenset(options.inputs)
         self.pack = struct.Struct(f"{len(self.inputs) + 1}d").pack  # the inputs, then the local time
-        self._shared = bank.settings, bank.state, new_scratch(options)
         x = np.zeros(len(self.inputs) + 1)
-        self._rest = bank.unusable, x, x.view(np.uint8)
-        arguments = *self._shared, new_result(options), *self._rest
-        self._one = entry.one
-        if hasattr(entry.one, "compile"):  # the dispatcher would work out the arguments' types on each call
-            self._one = entry.one.compile(tuple(map(numba.typeof, (*arguments, b"", 0))))
+        self._result, self._explaining = new_result(options), Lock()
+        parts = (
+            bank.settings,
+            bank.state,
+            new_scratch(options),
+            new_result(options),
+            bank.unusable,
+            x,
+            x.view(np.uint8),
+        )
+        lone = entry.Lone(*parts)
         # `step(pack(...), mode)` gives the squared distance.
-        self.step: Callable[[bytes, int], float] = partial(self._one, *arguments)
+        self.step = _bound(lone)
+        self._explain = _bound(lone._replace(result=self._result))
         self._explained = [(i, name) for i, name in enumerate(options.inputs) if name not in options.context]
 
     def explain(self, event: bytes) -> Explanation:
-        bank, result = self.bank, new_result(self.bank.options)  # its own, since another thread may come next
-        self._one(*self._shared, result, *self._rest, event, EXPLAIN)
-        distance, cutoff, _, dof, scale, tail, _ = result.scores[0].item()  # type: ignore[attr-defined]
+        bank, result = self.bank, self._result
+        with self._explaining:
+            self._explain(event, EXPLAIN)
+            (distance, cutoff, _, dof, scale, tail, _), causes = (
+                result.scores[0].item(),
+                result.causes.tolist(),
+            )  # type: ignore[attr-defined]
         if not dof:
             return Explanation(0.0, 0, cutoff, 1.0, False, True, {}, {})
-        anomaly, causes = distance > cutoff, result.causes.tolist()  # type: ignore[attr-defined]
+        anomaly = distance > cutoff
         p_value = float(p_value_of(distance / scale, dof, tail, anomaly, bank.alpha))
         return Explanation(
             distance, dof, cutoff, p_value, anomaly, False,
             {name: causes[i][0] for i, name in self._explained},
             {name: bank.named(i, causes[i][2]) for i, name in self._explained},
         )  # fmt: skip
+
+
+def _bound(lone: entry.Lone) -> Callable[[bytes, int], float]:
+    one, lone = entry.one, pinned(lone)
+    if hasattr(one, "compile"):  # the dispatcher would work out the arguments' types on each call
+        one = one.compile(tuple(map(numba.typeof, (lone, b"", 0))))
+    return partial(one, lone)

@@ -76,6 +76,8 @@ class Series:
     was_high: bool  # the last jump passed its usual peak
     renewal_age: float  # when the reference is next renewed
     renewal_events: float
+    redundancy: float  # a feature's squared correlations with the others, summed, on average
+    drift_cutoff: float  # the latest
     undrifted: float  # the last age at which the slow means were ordinary
 
 
@@ -107,7 +109,7 @@ class Visit:
 
     number: float
     cycle_end: float  # an age
-    cycles: Count
+    cycles: Count  # 0 in the first period, 1 for a bin while its weights are tried, and then from 2 up
     bins_known: Count
 
 

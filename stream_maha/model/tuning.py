@@ -20,7 +20,7 @@ class Tuning(NamedTuple):
     peak_quantile: float = 0.9
     """The usual peak is this quantile of the hourly peaks, so a tenth of the hours may hold faults."""
 
-    margin: float = 4.0
+    margin: float = 3.5
     """The cutoff is 1 + margin / √dof times the usual peak, since a sum of more terms varies less. This sets
     the trade between incidents found and false alerts."""
 
@@ -40,7 +40,7 @@ class Tuning(NamedTuple):
     memory_periods: float = 5.0
     """A seasonal profile remembers this many periods, and the peaks of an hour as many days."""
 
-    growth: float = 10.0
+    growth: float = 30.0
     """One event may add this many times a variance to it. Less leaves habitual spikes alerting for longer,
     and more lets one spike blind the model."""
 

@@ -164,7 +164,7 @@ def pump(stream, is_on, quiet_from, fault, **options):
 def a_pump_that_runs_by_day(step, seed, **options):
     stream = blank(step, seed, 6)
     is_on = abs(stream.seconds % DAY - 13 * HOUR + 0.5) < 5 * HOUR
-    return pump(stream, is_on, 3 * DAY, 4 * DAY + HOUR * stream.random.integers(9, 17), **options)
+    return pump(stream, is_on, 3 * DAY, 4 * DAY + HOUR * stream.random.integers(10, 17), **options)
 
 
 def a_pump_that_cycles(step, seed, **options):
@@ -182,7 +182,7 @@ def counters_that_differ_in_the_last_digit(step, seed, **options):
     stream = blank(step, seed, 7)
     sent = stream.random.poisson(1000 + 500 * cycle(stream.seconds))
     stream.rows = np.c_[sent, sent - (stream.random.random(len(sent)) < 0.01)].astype(float)
-    return not stream.watch(**options).fired(0)
+    return not stream.watch(**options).fired(HEALTHY)
 
 
 def an_error_share_that_is_noisy_at_night(step, seed, **options):

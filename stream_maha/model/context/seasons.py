@@ -23,7 +23,7 @@ def subtract_seasons(settings: Settings, entity: Entity, work: Scratch) -> None:
     numeric = settings.config.numeric
     for i in range(len(settings.seasons)):
         season = settings.seasons[i]
-        if entity.visits[i].cycles and _applies(season, entity, work):
+        if entity.visits[i].cycles > 1 and _applies(season, entity, work):
             before, own, after, phase = _bins_at(season, entity, work.event.time)
             for j in range(numeric):
                 reading, seasonal = work.readings[j], entity.seasonal[i * numeric + j]
@@ -39,7 +39,7 @@ def subtract_seasons(settings: Settings, entity: Entity, work: Scratch) -> None:
 
 @helper
 def learn_seasons(settings: Settings, entity: Entity, work: Scratch, x: Floats, is_normal: bool) -> bool:
-    """True while a profile is coming into use: what was learned without it is then too wide."""
+    """True when a profile comes into use: what was learned without it is then too wide."""
     numeric, age, is_new = settings.config.numeric, entity.progress.age, False
     shorter = work.solve.spare  # what the shorter seasons predict
     for j in range(numeric):
@@ -54,10 +54,10 @@ def learn_seasons(settings: Settings, entity: Entity, work: Scratch, x: Floats, 
                 continue  # late; anything earlier still means that the visit's own time was wrong
             _end_visit(settings, entity, i)
             visit.number = number
-            if age >= visit.cycle_end and is_normal:
+            if visit.cycles == 1 and is_normal:
+                visit.cycles, is_new = 2, True
+            elif not visit.cycle_end or (age >= visit.cycle_end and is_normal):
                 _end_cycle(settings, entity, i)
-        period = season.bins * season.bin_seconds
-        is_new |= visit.cycles == 1 and age <= visit.cycle_end - period + season.bin_seconds
         before, own, after, phase = (
             _bins_at(season, entity, work.event.time) if visit.cycles else (0, 0, 0, 0.0)
         )
@@ -76,7 +76,7 @@ def learn_seasons(settings: Settings, entity: Entity, work: Scratch, x: Floats, 
                 guess = entity.profile[own * numeric + j] + rise - centre - shorter[j]
                 seasonal.agreement += guess * (value - centre - shorter[j])
                 seasonal.spread += guess * guess
-                shorter[j] += seasonal.weight * guess
+                shorter[j] += seasonal.weight * guess if visit.cycles > 1 else 0.0
                 if seasonal.spread > 0:
                     seasonal.weight = min(max(seasonal.agreement / seasonal.spread, 0.0), 1.0)
             seasonal.visit_total += value - rise
@@ -111,7 +111,7 @@ def _end_visit(settings: Settings, entity: Entity, i: int) -> None:
 @helper
 def _end_cycle(settings: Settings, entity: Entity, i: int) -> None:
     season, visit, numeric = settings.seasons[i], entity.visits[i], settings.config.numeric
-    visit.cycles += visit.bins_known > 0
+    visit.cycles += visit.cycle_end > 0 and visit.bins_known > 0
     visit.cycle_end = entity.progress.age + season.bins * season.bin_seconds
     for j in range(i * numeric, (i + 1) * numeric):
         seasonal = entity.seasonal[j]

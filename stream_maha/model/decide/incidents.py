@@ -7,7 +7,7 @@ from stream_maha.model.decide.stuck import is_stuck
 from stream_maha.model.gaussian.factor import JUDGED, LAG, MISSING, count_before, variance
 from stream_maha.model.options import QUIET_EVENTS
 from stream_maha.model.scratch import Result, Scratch
-from stream_maha.model.settings import Settings
+from stream_maha.model.settings import ADAPTIVE, Settings
 from stream_maha.model.state import DRIFT, JUMP, LEVEL, Entity, Incident
 
 NOTHING, ANOMALY, STUCK, RECOVERED, NEW_NORMAL, SILENT = range(6)
@@ -38,9 +38,9 @@ def follow(
     """What the scored event does to the entity's incident. The caller closes one that has ended."""
     incident, score, age = entity.incident, result.scores[view], entity.progress.age
     is_anomaly, news = score.distance > score.cutoff, NOTHING
-    if has_stuck or (
-        is_anomaly and (incident.is_open or score.distance * settings.config.sensitivity > score.cutoff)
-    ):
+    is_in_cutoff = entity.progress.is_series and settings.config.cutoff_kind == ADAPTIVE  # the sensitivity
+    counts = incident.is_open or is_in_cutoff or score.distance * settings.config.sensitivity > score.cutoff
+    if has_stuck or (is_anomaly and counts):
         incident.peak = max(incident.peak if incident.anomalies else 0.0, score.distance)
         incident.anomalies = min(incident.anomalies + 1, 1 << 30)
         news = _fire(settings, entity, work, result, view, has_stuck)
@@ -56,9 +56,11 @@ def follow(
         _note_calm(settings, entity, work)
         if not _is_quiet_for_long(settings, entity):
             return NOTHING
-        if _is_back(settings, entity, work, result):
+        if _is_back(settings, entity, work):
             return RECOVERED
     incident.quiet_events, incident.quiet_since = 0, age
+    if news == ANOMALY and view == DRIFT:  # one dip does not end what took long to show
+        incident.quiet_since += settings.tuning.window_seconds
     for j in range(settings.config.judged):
         entity.features[j].calm_events = 0
     is_due = incident.is_open and age - incident.opened >= settings.config.accept_after
@@ -185,10 +187,10 @@ def _is_quiet_for_long(settings: Settings, entity: Entity) -> bool:
 
 
 @helper
-def _is_back(settings: Settings, entity: Entity, work: Scratch, result: Result) -> bool:
+def _is_back(settings: Settings, entity: Entity, work: Scratch) -> bool:
     """Whether the quiet events are ordinary on average, and well so in the features that were reported."""
-    config, f, drift = settings.config, entity.model, result.scores[DRIFT]
-    cutoff = drift.cutoff if drift.dof else 0.0
+    config, f = settings.config, entity.model
+    cutoff = entity.series[0].drift_cutoff if entity.progress.is_series else 0.0
     known, distance, reported_distance = count_before(f, work.roles, LAG), 0.0, 0.0
     for k in range(len(f.columns)):
         j = int(f.columns[k].source)
@@ -208,5 +210,5 @@ def _is_back(settings: Settings, entity: Entity, work: Scratch, result: Result) 
                 0.0 if is_muted(settings.mutes[j], change) else change * change / marginal.reference_variance
             )
             distance += part
-            reported_distance += part if abs(change) > feature.reported / settings.tuning.worse > 0 else 0.0
+            reported_distance += part if feature.reported else 0.0
     return distance <= cutoff and reported_distance <= cutoff / settings.tuning.worse

@@ -22,25 +22,26 @@ def set_peak_cutoff(settings: Settings, entity: Entity, view: int, time: float, 
         set_cutoff(settings, score, 1.0, NO_TAIL)
         return
     law, usual = settings.laws[place_of(score.dof, NO_TAIL)], entity.views[view].usual_peak
-    floor = law.floor * (tuning.youth if _is_young(settings, entity) else 1.0)
-    margin = 1 + tuning.margin / math.sqrt(score.dof)
-    if view == LEVEL and usual > law.floor:  # correlations that fit badly make for erratic peaks
-        margin *= math.sqrt(usual / law.floor)
-    elif view == DRIFT:
+    floor, margin = law.floor, 1 + tuning.margin / math.sqrt(score.dof)
+    if view == LEVEL:  # correlations that fit badly make for erratic peaks
+        margin *= math.sqrt(max(usual / floor, 1.0))
+    elif view == DRIFT:  # a sum of correlated squares is like fewer, larger ones (Satterthwaite 1946)
+        dof = max(int(score.dof / (1 + series.redundancy) + 0.5), 1)
+        floor = settings.laws[place_of(dof, NO_TAIL)].floor * score.dof / dof
         margin = tuning.drift_margin
-    elif (
-        view == JUMP and series.was_high
-    ):  # a fast sampler's usual peak is a rare event, and two in a row rarer
-        margin = math.sqrt(margin)
-    cutoff = max(max(margin * usual, floor) / config.sensitivity, law.cutoff)
+    floor *= tuning.youth if _is_young(settings, entity) else 1.0
+    # A fast sampler's usual peak is a rare event, and two of them in a row are rarer.
+    factor = math.sqrt(margin) if view == JUMP and series.was_high else margin
+    cutoff = max(max(factor * usual, floor) / config.sensitivity, law.cutoff)
     if score.distance > cutoff and time == time:
         hour, days = math.floor(time / _HOUR), int(tuning.memory_periods)
-        habit = max(
-            _habit(entity, view, hour, _DAY, 2),
-            _habit(entity, view, hour, _WEEK, 2),
-            _habit(entity, view, hour, _DAY, days),
-        )
-        habit = min(margin * habit / config.sensitivity, FARTHEST)
+        habit, jump_habit = _habit(entity, view, hour, days), _habit(entity, JUMP, hour, days)
+        # A step that comes every day shows in the other views only on days when it is early or late.
+        if jump_habit > math.sqrt(margin) * entity.views[JUMP].usual_peak:
+            habit = max(habit, jump_habit) * margin
+        else:
+            habit *= factor
+        habit = min(habit / config.sensitivity, FARTHEST)
         score.is_habit, cutoff = tuning.worse * cutoff < score.distance <= habit, max(cutoff, habit)
     score.cutoff = score.extreme = cutoff
     score.scale, score.tail = cutoff / law.cutoff, NO_TAIL
@@ -105,17 +106,20 @@ def _hours_up_to(entity: Entity, view: int, level: int) -> int:
 
 
 @helper
-def _habit(entity: Entity, view: int, hour: int, period: int, count: int) -> float:
-    """The peak that two of the last `count` periods reached at this hour, give or take one.
+def _habit(entity: Entity, view: int, hour: int, days: int) -> float:
+    """The peak that this hour, give or take one, reached on two of the last `days`, or in both last weeks.
 
     Unusual hours count only if they came twice running.
     """
-    first = second = 0
-    for back in range(period, period * count + 1, period):
-        highest = 0
-        for ago in range(back - 1, min(back + 1, HOURS) + 1):
-            start = 4 * ((hour - ago) % HOURS)
-            if count == 2 or not entity.peaks[start + _UNUSUAL]:
-                highest = max(highest, int(entity.peaks[start + view]))
-        first, second = max(first, highest), max(second, min(first, highest))
-    return float(2.0 ** (second / _STEPS)) if second < _HIGHEST else FARTHEST
+    level = 0
+    for period, count in ((_DAY, 2), (_WEEK, 2), (_DAY, days)):
+        first = second = 0
+        for back in range(period, period * count + 1, period):
+            highest = 0
+            for ago in range(back - 1, min(back + 1, HOURS) + 1):
+                start = 4 * ((hour - ago) % HOURS)
+                if count == 2 or not entity.peaks[start + _UNUSUAL]:
+                    highest = max(highest, int(entity.peaks[start + view]))
+            first, second = max(first, highest), max(second, min(first, highest))
+        level = max(level, second)
+    return float(2.0 ** (level / _STEPS)) if level < _HIGHEST else FARTHEST

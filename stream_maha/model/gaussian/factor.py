@@ -93,6 +93,21 @@ def variance(f: Factor, j: int, known: int) -> float:
 
 
 @helper
+def mean_squared_correlation(f: Factor, judged: int, variances: Floats) -> float:
+    """Of each of the first `judged` columns with the others of them, summed. Overwrites `variances`."""
+    total = 0.0
+    for j in range(len(f.columns)):
+        variances[j] = variance(f, j, 0)
+        for i in range(j if f.columns[j].source < judged else 0):
+            scatter = f.columns[i].pivot * link(f, j, i)
+            for k in range(i):
+                scatter += f.columns[k].pivot * link(f, i, k) * link(f, j, k)
+            if f.columns[i].source < judged and variances[i] > 0 and variances[j] > 0:
+                total += 2 * (scatter / divisor(f) / variances[i]) * (scatter / divisor(f) / variances[j])
+    return total / max(judged, 1)
+
+
+@helper
 def resolution(f: Factor, j: int) -> float:
     """The smallest departure that counts in a column without a pivot. It follows the column's own scale."""
     size, spread = abs(f.columns[j].mean), math.sqrt(variance(f, j, 0))
