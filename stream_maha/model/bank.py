@@ -190,15 +190,12 @@ class Bank:
     def learned(self, slot: int) -> Learned:
         entity, warmup = plain(entity_at)(self.state, slot), self.settings.config[0].warmup
         progress = entity.progress
-        is_ahead = (
-            progress.is_series
-            and progress.next_model_use == LEARNING
-            and entity.next_model.totals.events >= warmup
-        )
+        is_ahead = progress.is_series and progress.next_model_use == LEARNING
+        is_ahead &= entity.next_model.totals.events >= warmup and np.isfinite(entity.next_model.lower).all()
         moments = self._moments(slot, int(is_ahead)).select(range(len(self.options.judged)))
         mean = moments.mean
-        in_use = np.flatnonzero(self.state.visits["cycles"][slot] > 1) if self.options.season else []
-        if len(in_use):  # the profile is taken as holding the mean
+        in_use = np.flatnonzero(self.state.visits["cycles"][slot] > 1)
+        if self.options.season and len(in_use):  # the profile is taken as holding the mean
             seasonal = self.state.seasonal[slot].reshape(len(entity.visits), -1)[in_use[0], : len(mean)]
             mean = mean - seasonal["origin"] - seasonal["total"] / entity.visits[in_use[0]].bins_known
         cutoff = usual_cutoff(plain(settings_from)(self.settings), entity, *_blanks(self.options))

@@ -3,8 +3,9 @@
 from stream_maha.kernels import helper, inlined
 from stream_maha.model.decide.cutoffs import track_tail
 from stream_maha.model.decide.laws import FALL_OFF, NO_TAIL, place_of
-from stream_maha.model.gaussian.factor import arrange, copy_factor, reset
+from stream_maha.model.gaussian.factor import arrange, copy_factor, reset, variance
 from stream_maha.model.gaussian.update import absorb, centre, clipped_weight, reset_if_overflowed
+from stream_maha.model.options import AUTO_HALF_LIFE
 from stream_maha.model.scratch import Score, Scratch
 from stream_maha.model.settings import Settings
 from stream_maha.model.state import CANDIDATE, IDLE, LEARNING, Entity
@@ -35,8 +36,8 @@ def learn_independent(
         absorb(f, work.row, work.solve, (event.present, event.width), weight, event.decay, widen)
     if entity.progress.next_model_use != IDLE:
         _learn_next_model(settings, entity, work, weight, widen)
-    elif config.robust and entity.progress.events == config.warmup:
-        relearn(entity)  # to shed the outliers that warm-up took in
+    elif config.robust and config.warmup / 2 <= entity.progress.events < AUTO_HALF_LIFE[0]:
+        relearn(entity)  # to shed the outliers of the first events
     if not (score.dof and event.unsmoothed < 1e30 and event.leverage < 1) and reset_if_overflowed(f):
         entity.progress.events, entity.progress.next_model_use = 0.0, IDLE
     return weight
@@ -44,7 +45,7 @@ def learn_independent(
 
 @helper
 def relearn(entity: Entity) -> None:
-    """Start a second model on the first one's weights, as a step of iteratively reweighted least squares."""
+    """Start a second model on the first one's weights, which replaces it if that proves far too wide."""
     reset(entity.next_model)
     entity.progress.next_model_use = LEARNING
 
@@ -59,10 +60,24 @@ def _learn_next_model(settings: Settings, entity: Entity, work: Scratch, weight:
     weight = min(weight, clipped_weight(f, work.roles, work.solve.delta, extent[0], settings.tuning.clip))
     if weight > 0:
         absorb(f, work.row, work.solve, extent, weight, work.event.decay, widen)
-    needed = max(
-        settings.config.usual_warmup, min(entity.model.totals.events, entity.model.totals.weight) / 2
-    )
+    needed = max(settings.config.usual_warmup, entity.model.totals.weight / 2)
     if progress.next_model_use == LEARNING and f.totals.events >= needed:
-        if not reset_if_overflowed(f):
+        is_first = progress.events <= 2 * settings.config.usual_warmup
+        if not reset_if_overflowed(f) and (
+            is_first or is_too_wide(settings, entity, work, settings.tuning.clip)
+        ):
             copy_factor(f, entity.model)
         progress.next_model_use = IDLE
+
+
+@helper
+def is_too_wide(settings: Settings, entity: Entity, work: Scratch, ratio: float) -> bool:
+    """Whether the model gives some feature this many times the variance that the second model does."""
+    f, other = entity.next_model, entity.model
+    for k in range(len(f.columns)):
+        work.whitened[other.columns[k].source] = variance(other, k, 0)
+    for k in range(len(f.columns)):
+        j = f.columns[k].source
+        if j < settings.config.judged and 0 < variance(f, k, 0) * ratio < work.whitened[j]:
+            return True
+    return False

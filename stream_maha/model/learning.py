@@ -28,12 +28,8 @@ from stream_maha.model.state import CANDIDATE, IDLE, LEARNING, LEVEL, Entity
 def learn_event(
     settings: Settings, entity: Entity, work: Scratch, result: Result, x: Floats, quiet_before: int
 ) -> None:
-    config, progress, incident, score = (
-        settings.config,
-        entity.progress,
-        entity.incident,
-        result.scores[LEVEL],
-    )
+    config, progress, incident = settings.config, entity.progress, entity.incident
+    score = result.scores[LEVEL]
     # A run of a rare level counts once, or an outage would soon make it common.
     if len(entity.levels) and not (config.robust and work.event.rarities and not quiet_before):
         count_levels(config, entity, x, 1.0, work.event.decay)
@@ -52,26 +48,25 @@ def learn_event(
         # By the events before it, since leaving out anomalies as such would hide a heavy tail.
         is_calm = not incident.is_open or quiet_before >= settings.tuning.run
         weight = learn_independent(settings, entity, work, score, is_calm)
-        is_calm = weight > 0
+        # They have no habits of the hour, so a season's first period must take in its peaks.
+        is_first_period = len(entity.visits) > 0 and not entity.visits[len(entity.visits) - 1].cycles
+        is_calm = weight > 0 or (is_first_period and score.distance < settings.tuning.absurd * score.cutoff)
         if config.robust:
             track_modes(settings, entity, work)
         is_dependent = (
-            config.stream == UNDECIDED and weight > 0.5 and shows_dependence(settings, entity, work)
+            config.stream == UNDECIDED
+            and (weight > 0.5 or incident.is_open)
+            and shows_dependence(settings, entity, work)
         )
         if (is_dependent or config.stream == SERIES) and progress.events >= config.warmup:
-            series.become_series(
-                settings, entity, work, score.cutoff if score.dof and config.cutoff_kind == ADAPTIVE else 0.0
-            )
-    if (
-        len(settings.seasons)
-        and score.dof
-        and learn_seasons(settings, entity, work, x, is_calm or not config.robust)
-    ):
+            usual_peak = score.cutoff if score.dof and config.cutoff_kind == ADAPTIVE else 0.0
+            series.become_series(settings, entity, work, usual_peak)
+    has_seasons = len(settings.seasons) > 0 and score.dof > 0
+    if has_seasons and learn_seasons(settings, entity, work, x, is_calm or not config.robust):
         for k in range(len(entity.lags)):
             entity.lags[k] = math.nan
         if progress.is_series:
             series.restart_series(entity)
-            entity.series[0].hours = 0  # its peaks too say little now
         elif not incident.is_open:
             relearn(entity)
 
@@ -80,9 +75,8 @@ def learn_event(
 def remember_event(settings: Settings, entity: Entity, work: Scratch, result: Result) -> None:
     config, score = settings.config, result.scores[LEVEL]
     if len(entity.lags):
-        remember_lags(
-            config, entity, work, config.robust and score.distance > score.cutoff and config.smoothing == 1
-        )
+        is_outlier = config.robust and score.distance > score.cutoff and config.smoothing == 1
+        remember_lags(config, entity, work, is_outlier)
     if len(entity.smoothed) and score.dof:
         # Smoothing would otherwise echo one huge event for long.
         kept = math.sqrt(min(settings.tuning.worse * score.cutoff / max(work.event.smoothed, 1e-300), 1.0))

@@ -28,7 +28,7 @@ from stream_maha.model.scratch import Event, Result, Score, Scratch
 from stream_maha.model.settings import CHI2, Config, Settings
 from stream_maha.model.state import DRIFT, JUMP, LEVEL, Entity
 
-# PEEK and EXPLAIN change nothing. FOLLOW moves the clock, lags, means and incidents on, but learns nothing.
+# PEEK and EXPLAIN change nothing. FOLLOW moves time, lags, means and incidents on, but learns nothing.
 PEEK, EXPLAIN, FOLLOW, LEARN = range(4)
 
 

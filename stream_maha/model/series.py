@@ -29,10 +29,11 @@ from stream_maha.model.gaussian.update import (
     clipped_weight,
     reset_if_overflowed,
 )
+from stream_maha.model.independent import is_too_wide
 from stream_maha.model.options import LEAST_WARMUP
 from stream_maha.model.scratch import Result, Scratch
 from stream_maha.model.settings import Settings
-from stream_maha.model.state import CANDIDATE, DRIFT, JUMP, LEARNING, LEVEL, Entity, MovingMean
+from stream_maha.model.state import CANDIDATE, DRIFT, IDLE, JUMP, LEARNING, LEVEL, Entity, MovingMean
 
 
 @inlined
@@ -154,17 +155,19 @@ def renew_reference(settings: Settings, entity: Entity, work: Scratch, at_once: 
 def become_series(settings: Settings, entity: Entity, work: Scratch, usual_peak: float) -> None:
     """The model of the events so far is the first reference."""
     config, progress, f = settings.config, entity.progress, entity.model
+    if progress.next_model_use == LEARNING and is_too_wide(settings, entity, work, settings.tuning.absurd):
+        copy_factor(entity.next_model, f)  # the very first events are often junk
     progress.is_series, progress.next_model_use = True, LEARNING
     restart_series(entity)
-    if progress.events > 2 * config.warmup:  # or else it holds the very first events, which are often junk
-        copy_factor(f, entity.next_model)
+    copy_factor(f, entity.next_model)
     for k in range(len(f.columns)):
         j = int(f.columns[k].source)
         if config.judged <= j < config.numeric:
             entity.anchor[j - config.judged] = f.columns[k].mean if work.roles[j] == MISSING else work.row[j]
         elif j < config.judged:
             entity.repeats[j].last, entity.repeats[j].changes = math.nan, 0
-    entity.views[LEVEL].quiet_peak = entity.views[LEVEL].usual_peak = usual_peak
+    level = entity.views[LEVEL]
+    level.quiet_peak = level.usual_peak = max(level.quiet_peak, usual_peak)
     _add_ridge(settings, entity, work)
 
 
@@ -227,6 +230,8 @@ def _add_ridge(settings: Settings, entity: Entity, work: Scratch) -> None:
                 work.solve.delta[other] = other == k
             add_variance(f, work.solve, amounts[k])
     entity.series[0].redundancy = mean_squared_correlation(f, settings.config.judged, amounts)
+    if reset_if_overflowed(f):
+        entity.progress.events, entity.progress.is_series, entity.progress.next_model_use = 0.0, False, IDLE
 
 
 @inlined

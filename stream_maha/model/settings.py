@@ -123,7 +123,7 @@ def _stream(options: Options, rules: IncidentRules, time: TimeSource) -> int:
         return INDEPENDENT if options.independent else SERIES
     if rules.every_anomaly or options.is_textbook:
         return INDEPENDENT
-    return SERIES if time == "field" else UNDECIDED
+    return SERIES if time == "field" or options.season else UNDECIDED
 
 
 def _seasons(asked_for: tuple[float, ...], daily: bool) -> Any:

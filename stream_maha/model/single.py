@@ -39,30 +39,23 @@ class Single:
         self.inputs = frozenset(options.inputs)
         self.pack = struct.Struct(f"{len(self.inputs) + 1}d").pack  # the inputs, then the local time
         x = np.zeros(len(self.inputs) + 1)
-        self._result, self._explaining = new_result(options), Lock()
-        parts = (
-            bank.settings,
-            bank.state,
-            new_scratch(options),
-            new_result(options),
-            bank.unusable,
-            x,
-            x.view(np.uint8),
+        self._result: Any = new_result(options)
+        self._explaining = Lock()
+        scratch = new_scratch(options)
+        lone = entry.Lone(
+            bank.settings, bank.state, scratch, self._result, bank.unusable, x, x.view(np.uint8)
         )
-        lone = entry.Lone(*parts)
+        self._explain = _bound(lone)
         # `step(pack(...), mode)` gives the squared distance.
-        self.step = _bound(lone)
-        self._explain = _bound(lone._replace(result=self._result))
+        self.step = _bound(lone._replace(result=new_result(options)))
         self._explained = [(i, name) for i, name in enumerate(options.inputs) if name not in options.context]
 
     def explain(self, event: bytes) -> Explanation:
         bank, result = self.bank, self._result
         with self._explaining:
             self._explain(event, EXPLAIN)
-            (distance, cutoff, _, dof, scale, tail, _), causes = (
-                result.scores[0].item(),
-                result.causes.tolist(),
-            )  # type: ignore[attr-defined]
+            distance, cutoff, _, dof, scale, tail, _ = result.scores[0].item()
+            causes = result.causes.tolist()
         if not dof:
             return Explanation(0.0, 0, cutoff, 1.0, False, True, {}, {})
         anomaly = distance > cutoff

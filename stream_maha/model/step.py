@@ -5,9 +5,7 @@ from stream_maha.model import series
 from stream_maha.model.context.clock import advance_clock, read_clock
 from stream_maha.model.decide import incidents
 from stream_maha.model.decide.stuck import track_repeats
-from stream_maha.model.gaussian.factor import (
-    reset,
-)
+from stream_maha.model.gaussian.factor import reset
 from stream_maha.model.learning import apply_outcome, learn_event, remember_event
 from stream_maha.model.scoring import EXPLAIN, FOLLOW, LEARN, explain_event, fill_columns, score_event
 from stream_maha.model.scratch import Result, Scratch

@@ -7,22 +7,25 @@ from stream_maha.model.options import Options
 
 TEXTBOOK = {"cutoff": "chi2", "half_life": None, "robust": False}
 DAY = 86400
+ACCEPTED_AFTER = 1440  # events without a time, which count as a minute each
 
 
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape)
 
 
-def bank(width, rules=None, **options):
+def bank(width, rules=None, time=None, **options):
     return Bank(
-        Options(list("abcdefghijklmnopqrstuvwxyz"[:width]) if width <= 26 else range(width), **options), rules
+        Options(list("abcdefghijklmnopqrstuvwxyz"[:width]) if width <= 26 else range(width), **options),
+        rules,
+        time,
     )
 
 
-def run(rows, times=None, **options):
+def run(rows, times=None, rules=None, **options):
     rows = np.asarray(rows, float).reshape(len(rows), -1)
     width = rows.shape[1] - len(options.get("context", ())) - len(options.get("categorical", ()))
-    return bank(width, **options).process(rows, times)
+    return bank(width, rules, None if times is None else "field", **options).process(rows, times)
 
 
 def flagged_share(verdicts):

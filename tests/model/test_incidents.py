@@ -82,11 +82,11 @@ def test_every_anomaly():
     assert set(story(verdicts)) == {"firing"}
 
 
-@pytest.mark.parametrize(("lasts", "reason"), [(1, "recovered"), (500, "new_normal")])
+@pytest.mark.parametrize(("lasts", "reason"), [(1, "recovered"), (500, "recovered"), (2000, "new_normal")])
 def test_a_new_level_that_stays_is_the_new_normal(lasts, reason):
     names = {}
-    codes = encode_levels(["v1"] * 1000 + ["v2"] * lasts + ["v1"] * (500 - lasts), names)
-    assert story(bank(1, categorical=["version"]).process(np.c_[noise(1500), codes], names=names)) == [
+    codes = encode_levels(["v1"] * 1000 + ["v2"] * lasts + ["v1"] * (2000 - lasts), names)
+    assert story(bank(1, categorical=["version"]).process(np.c_[noise(3000), codes], names=names)) == [
         "firing",
         reason,
     ]

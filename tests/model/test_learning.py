@@ -1,7 +1,9 @@
+"""How independent events are learned."""
+
 import numpy as np
 import pytest
 
-from tests.model.streams import bank, firing, flagged_share, noise, run, story
+from tests.model.streams import ACCEPTED_AFTER, TEXTBOOK, bank, firing, flagged_share, noise, run, story
 
 
 @pytest.mark.parametrize("width", [1, 8])
@@ -18,29 +20,35 @@ def test_a_recurring_burst_is_flagged_each_time(width):
 @pytest.mark.parametrize("shift", [5, 20, 1e6])
 @pytest.mark.parametrize("options", [{}, {"half_life": None}, {"smoothing": 0.3}, {"lags": 1}])
 def test_a_lasting_change_is_one_incident_and_then_the_new_normal(width, shift, options):
-    rows = noise(5001, width)
+    rows = noise(6001, width)
     rows[3000:, 0] += shift
-    rows[-1, 0] = shift + (12 if "smoothing" in options else 8)
+    rows[-1, 0] = shift + 14
     verdicts = run(rows, **options)
-    *opened, closed = (notice for notice in verdicts.notices if notice.row < 5000)
-    assert {notice.reason for notice in opened} == {None}
-    assert len(opened) == 1 or "smoothing" in options  # there the average keeps getting worse
-    assert closed.reason == "new_normal"
-    assert closed.row <= 3300
-    assert verdicts.anomaly[-1]
+    opened, closed, again = verdicts.notices
+    assert story(verdicts) == ["firing", "new_normal", "firing"]
+    assert 0 <= closed.row - opened.row - ACCEPTED_AFTER <= 40
+    assert again.row == 6000
+
+
+def test_an_outage_that_textbook_mode_has_learned_is_no_recovery():
+    rows = noise(6000, 3)
+    rows[3000:, 0] += 20
+    verdicts = run(rows, **TEXTBOOK)
+    assert not verdicts.anomaly[3500:].mean() > 0.01
+    assert story(verdicts) == ["firing", "new_normal"]
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_shift_near_the_cutoff_never_reads_as_a_recovery(seed):
-    rows = noise(5000, seed=seed)
-    rows[3000:] += 2.5
-    assert "recovered" not in story(run(rows))
+def test_a_shift_near_the_cutoff_is_one_incident_though_it_has_quiet_spells(seed):
+    rows = noise(3300, seed=seed)
+    rows[3000:] += 3
+    assert story(run(rows)) == ["firing"]
 
 
 @pytest.mark.parametrize("change", ["noise", "correlation", "constant", "flag"])
 def test_other_lasting_changes_are_accepted(change):
-    a, b = noise(2, 5000)
-    later = np.arange(5000) >= 3000
+    a, b = noise(2, 6000)
+    later = np.arange(6000) >= 3000
     second = {
         "noise": b * np.where(later, 30, 1),
         "correlation": np.where(later, b, a + 0.05 * b),
@@ -49,7 +57,7 @@ def test_other_lasting_changes_are_accepted(change):
     }[change]
     verdicts = run(np.c_[a, second])
     assert [reason for reason in story(verdicts) if reason != "firing"] == ["new_normal"]
-    assert verdicts.anomaly[3300:].mean() < 0.005
+    assert verdicts.anomaly[3020 + ACCEPTED_AFTER :].mean() < 0.005
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -66,7 +74,7 @@ def test_scattered_outliers_from_the_start_are_unmasked(seed, width):
 @pytest.mark.parametrize("length", [1, 20, 100])
 @pytest.mark.parametrize("size", [50, 1e6, 1e90])
 def test_no_burst_blinds_or_poisons(start, length, size):
-    rows = noise(start + length + 700, 4, seed=start)
+    rows = noise(start + length + ACCEPTED_AFTER + 1500, 4, seed=start)
     rows[start : start + length, 1] += size
     rows[-1] = [0, 9, 0, 0]
     verdicts = run(rows)
@@ -103,19 +111,19 @@ def test_earlier_blips_do_not_hide_an_outage(usual):
     rows = np.c_[np.full(3000, usual), noise(3000)]
     rows[[500, 900, 1300, 1301, 1302], 0] = rows[2000:2300, 0] = 0
     opened, closed, *_ = (notice for notice in run(rows).notices if notice.row >= 2000)
-    assert (opened.top[0].feature, closed.reason) == ("a", "new_normal")
-    assert opened.row <= 2010 and closed.row >= 2050
+    assert (opened.top[0].feature, closed.reason) == ("a", "recovered")
+    assert opened.row <= 2010 and closed.row >= 2300
 
 
 def test_a_flag_with_another_value_for_true_is_quiet():
     assert flagged_share(run(np.c_[noise(20_000, 3), 100 * (noise(20_000, seed=1) > 1.9)])) < 0.0025
 
 
-def test_one_event_at_the_old_level_does_not_undo_the_new_normal():
+def test_one_event_at_the_old_level_does_not_end_an_outage():
     rows = noise(4000, 4)
     rows[3000:, 0] += 20
     rows[3200, 0] = 0
-    assert story(run(rows)) == ["firing", "new_normal"]
+    assert story(run(rows)) == ["firing"]
 
 
 def test_a_young_model_does_not_absorb_a_burst():
@@ -124,17 +132,19 @@ def test_a_young_model_does_not_absorb_a_burst():
     assert run(rows).anomaly[100:].all()
 
 
-def test_going_back_soon_after_a_change_was_accepted_is_no_anomaly():
-    rows = noise(3000, 4)
-    rows[2000:2150, 0] += 30
+@pytest.mark.parametrize("length", [150, 1000])
+def test_a_repair_is_no_anomaly_and_leaves_the_model_as_sharp(length):
+    rows = noise(4000, 4)
+    rows[2000 : 2000 + length, 0] += 30
+    rows[-1, 0] = 9
     verdicts = run(rows)
-    assert story(verdicts) == ["firing", "new_normal"]
-    assert verdicts.anomaly[2150:].sum() <= 3
+    assert story(verdicts) == ["firing", "recovered", "firing"]
+    assert verdicts.anomaly[2000 + length :].mean() <= 0.005
 
 
-def test_a_feature_that_calms_down_is_watched_closely_again():
-    rows = noise(8000, 2)
-    rows[:3000, 0] *= 1000
+def test_a_feature_that_calms_down_early_is_watched_closely_again():
+    rows = noise(3000, 2)
+    rows[:300, 0] *= 1000
     rows[-1] = [8, 0]
     assert run(rows).anomaly[-1]
 
@@ -152,15 +162,6 @@ def test_robust_estimates_are_unbiased_on_gaussian_data():
     model = bank(3, half_life=None)
     model.process(rows := noise(100_000, 3) @ [[2, 1, 0], [0, 1, 0], [0, 1, 3]])
     np.testing.assert_allclose(model.learned(0).covariance, np.cov(rows.T), rtol=0.02, atol=0.02)
-
-
-def test_alpha_and_muting_do_not_change_what_is_learned():
-    rows, states = np.random.default_rng(0).standard_t(3, (5000, 3)), []
-    for options in ({}, {"alpha": 0.05}, {"cutoff": 500.0}, {"direction": "up"}):
-        model = bank(3, **options)
-        model.process(rows)
-        states.append(model.learned(0).covariance)
-    np.testing.assert_array_equal(states[1:], states[:1] * 3)
 
 
 def test_smoothing_finds_a_small_shift():

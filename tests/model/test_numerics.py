@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import mahalanobis
 
+from stream_maha.model.options import IncidentRules
 from stream_maha.schema.levels import encode_levels
 from tests.model.streams import TEXTBOOK, bank, noise, run, weighted_covariance
 
@@ -102,6 +103,21 @@ def test_unusable_values_are_counted_and_harm_nothing(options):
     assert verdicts.anomaly[-1]
 
 
+@pytest.mark.parametrize("options", [{}, {"independent": False}, TEXTBOOK])
+def test_values_far_apart_in_size_leave_the_model_working(options):
+    rows = noise(6000, 2)
+    rows[:1000, 0] *= 1e-160
+    rows[500:1000:50, 1] = 1e60
+    assert np.median(run(rows, **options).distance_squared[-1000:]) < 10
+
+
+@pytest.mark.parametrize("independent", [True, False])
+@pytest.mark.parametrize("options", [{"alpha": 1e-300}, {"alpha": 5e-324}, {"smoothing": 1e-30}])
+def test_extreme_options_give_finite_scores(options, independent):
+    verdicts = run(np.r_[noise(300, 2), [[1e90, 0]]], independent=independent, **options)
+    assert np.isfinite([verdicts.distance_squared, verdicts.cutoff, verdicts.p_value]).all()
+
+
 def test_the_update_is_stable_after_a_huge_event():
     rows = correlated(3000, 5)
     rows[100] = [1e9, -2e9, 1e9, 3e9, 1e9]
@@ -128,13 +144,14 @@ def test_the_factor_does_not_drift(millions):
         optional={
             "robust": st.booleans(),
             "cutoff": st.sampled_from(["chi2", 20.0]),
-            "half_life": st.sampled_from([None, 2, 30]),
+            "half_life": st.sampled_from([None, 2, 30, "1m"]),
             "warmup": st.just(2),
             "lags": st.integers(0, 2),
             "season": st.just(["100s", "700s"]),
             "smoothing": st.just(0.2),
             "direction": st.just("up"),
             "min_change": st.just(1.0),
+            "independent": st.booleans(),
         },
     ),
     seed=st.integers(0, 1000),
@@ -152,7 +169,9 @@ def test_any_input_gives_finite_scores_however_it_is_batched(options, seed, wild
     slots = rng.integers(0, 2, 1500)
 
     def process(cuts):
-        model = bank(3, context=["load"], categorical=["zone"], **options)
+        model = bank(
+            3, IncidentRules(accept_after=200), "record", context=["load"], categorical=["zone"], **options
+        )
         parts = np.split(np.arange(1500), cuts)
         verdicts = [model.process(rows[part], times[part], slots=slots[part], names=names) for part in parts]
         assert np.isfinite(model.learned(0).mean).all()

@@ -29,7 +29,7 @@ def mark_discrete(settings: Settings, entity: Entity, work: Scratch) -> None:
         if is_discrete(feature) and work.roles[j] == JUDGED:
             move = abs(work.row[j] - feature.mode)
             is_brief = feature.away < settings.tuning.run**2
-            if move == 0 or (is_brief and move <= settings.tuning.worse * math.exp(feature.log_move)):
+            if move == 0 or (is_brief and move <= 2 * settings.tuning.worse * math.exp(feature.log_move)):
                 work.roles[j] = INDICATOR
 
 

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from stream_maha.kernels import Floats, helper, inlined
+from stream_maha.model.context.discrete import is_discrete
 from stream_maha.model.gaussian.factor import MISSING
 from stream_maha.model.scratch import Scratch
 from stream_maha.model.settings import Season, Settings
@@ -34,6 +35,8 @@ def subtract_seasons(settings: Settings, entity: Entity, work: Scratch) -> None:
                     value - _centre(entity, i, numeric, j) - reading.baseline
                 )
     for j in range(numeric):
+        if is_discrete(entity.features[j]) and not entity.progress.is_series:
+            work.readings[j].baseline = 0.0
         work.row[j] -= work.readings[j].baseline
 
 

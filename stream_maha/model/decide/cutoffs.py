@@ -56,8 +56,8 @@ def track_tail(settings: Settings, tail: Tail, event: Event, dof: int) -> None:
     tail.events = tail.events + 1 if tail.events < _MEMORY + _FIT_EVERY - 1 else _MEMORY
     events = tail.events + settings.config.usual_warmup
     median, upper = 1.0 + tail.median_excess, 1.0 + tail.upper_excess
-    median *= 1 + ((event.unsmoothed > median * event.median) - 0.5) / (events * law.median_density)
-    upper *= 1 + ((event.unsmoothed > upper * event.upper) - UPPER_SHARE) / (events * law.upper_density)
+    median *= 1 + ((event.smoothed > median * event.median) - 0.5) / (events * law.median_density)
+    upper *= 1 + ((event.smoothed > upper * event.upper) - UPPER_SHARE) / (events * law.upper_density)
     tail.median_excess, tail.upper_excess = min(max(median, 1e-3), 1e6) - 1, min(max(upper, 1e-3), 1e6) - 1
     if int(tail.events) % _FIT_EVERY == 0:
         _fit_law(settings, tail, dof, events)

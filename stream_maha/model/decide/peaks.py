@@ -32,7 +32,7 @@ def set_peak_cutoff(settings: Settings, entity: Entity, view: int, time: float, 
     floor *= tuning.youth if _is_young(settings, entity) else 1.0
     # A fast sampler's usual peak is a rare event, and two of them in a row are rarer.
     factor = math.sqrt(margin) if view == JUMP and series.was_high else margin
-    cutoff = max(max(factor * usual, floor) / config.sensitivity, law.cutoff)
+    cutoff = max(min(max(factor * usual, floor) / config.sensitivity, FARTHEST), law.cutoff)
     if score.distance > cutoff and time == time:
         hour, days = math.floor(time / _HOUR), int(tuning.memory_periods)
         habit, jump_habit = _habit(entity, view, hour, days), _habit(entity, JUMP, hour, days)
