@@ -25,7 +25,7 @@ from stream_maha.model.single import Explanation, Single
 from stream_maha.model.step import LEARN, PEEK
 from stream_maha.model.verdicts import Verdicts
 from stream_maha.schema.levels import LevelNames
-from stream_maha.schema.times import local_second
+from stream_maha.schema.times import local_second, local_seconds
 
 _MOST_REPORTED = 100  # unknown fields
 
@@ -119,18 +119,10 @@ class MahalanobisDetector(base.AnomalyDetector):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A parameter that is set takes effect, and keeps what has been learned."""
-        if name not in saved.PARAMETERS:
+        if name in saved.PARAMETERS:
+            self._change({name: value})
+        else:
             super().__setattr__(name, value)
-            return
-        contents = self.__getstate__()
-        parameters = {**contents.parameters, name: value}
-        has_begun = self.bank or self._survey.events
-        if has_begun and saved.Setup.of(parameters).options.shape() != self._options.shape():
-            raise UserError(
-                f"{name} cannot become {value!r} once events have been learned. "
-                f"Make a new detector with `clone({{{name!r}: {value!r}}})`."
-            )
-        self.__setstate__(contents._replace(parameters=parameters))
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
@@ -140,16 +132,28 @@ class MahalanobisDetector(base.AnomalyDetector):
         if not include_attributes:
             return super().clone(new_params)
         twin = copy.deepcopy(self)
-        for name, value in (new_params or {}).items():
-            setattr(twin, name, value)
+        twin._change(new_params or {})
         return twin
+
+    def _change(self, changes: Mapping[str, Any]) -> None:
+        """All at once, since one parameter may need another. After an error, nothing has changed."""
+        if unknown := changes.keys() - saved.PARAMETERS:
+            raise TypeError(f"MahalanobisDetector has no parameter {min(unknown)!r}.")
+        contents = self.__getstate__()
+        parameters = {**contents.parameters, **changes}
+        if (self.bank or self._survey.events) and saved.Setup.of(parameters).options.shape() != self._options.shape():
+            raise UserError(
+                f"{' and '.join(changes)} cannot change in this way once events have been learned. "
+                f"Make a new detector with `clone({dict(changes)!r})`."
+            )
+        self.__setstate__(contents._replace(parameters=parameters))
 
     def score_one(self, x: Event) -> float:
         """The squared distance, or 0.0 in warm-up. Changes nothing."""
         try:
             if len(x) == self._usual_length:
                 return self._step(self._pack(*self._values(x)), PEEK)
-        except (KeyError, struct.error):
+        except (LookupError, struct.error):
             pass
         return self._take(x, PEEK) if self.bank else 0.0
 
@@ -158,7 +162,7 @@ class MahalanobisDetector(base.AnomalyDetector):
             if len(x) == self._usual_length:
                 self._step(self._pack(*self._values(x)), LEARN)
                 return
-        except (KeyError, struct.error):
+        except (LookupError, struct.error):
             pass
         if self.bank:
             self._take(x, LEARN)
@@ -168,7 +172,7 @@ class MahalanobisDetector(base.AnomalyDetector):
     def explain_one(self, x: Event) -> Explanation:
         """The verdict, each feature's share of the distance, and its expected value. Changes nothing."""
         single = self._single() if self.bank else Single(self._surveyed_bank())
-        return single.explain(self._encode(x, single))
+        return single.explain(self._encode(x, single, {}))
 
     def learn_many(self, X: Any) -> None:
         """X is a 2-D array, or a pandas, polars or pyarrow frame."""
@@ -180,11 +184,11 @@ class MahalanobisDetector(base.AnomalyDetector):
         if not self.bank:
             trial = copy.deepcopy(self)  # so that a bad row further on leaves nothing half done
             for x in table.events(Survey.LONGEST):
-                trial._hold_back(x)
+                trial._hold_back(x, in_bulk=True)
                 held += 1
                 if trial.bank:
                     break
-            bank = trial.bank or trial._surveyed_bank()
+            bank = trial.bank or trial._surveyed_bank(in_bulk=True)
         else:
             trial, bank = self, self.bank
         values, times, names = trial._rows(table, bank.options)
@@ -242,10 +246,10 @@ class MahalanobisDetector(base.AnomalyDetector):
         return saved.Contents(self._setup.parameters(), self._survey.events, self.left_out_, self.bank)
 
     def __setstate__(self, contents: saved.Contents) -> None:
-        bank = contents.bank
-        if bank:
-            bank = saved.Setup.of(contents.parameters).bank(bank.options.features, *bank.export())
-        MahalanobisDetector.__init__(self, **contents.parameters)
+        parameters, bank = saved.upgraded(contents.parameters), contents.bank
+        if bank:  # a copy, under these parameters
+            bank = saved.Setup.of(parameters).bank(bank.options.features, *bank.export())
+        MahalanobisDetector.__init__(self, **parameters)
         self.bank, self.left_out_ = bank, contents.left_out
         self._survey = Survey(self._options, self.time, contents.first_events)
 
@@ -266,20 +270,20 @@ class MahalanobisDetector(base.AnomalyDetector):
         single = self._single()
         if mode == LEARN and self._options.categorical:
             single.bank.forget_unused_names()
-        event = self._encode(x, single)
+        event = self._encode(x, single, single.bank.level_names if mode == LEARN else {})
         if len(x) >= len(single.inputs):
             self._usual_length = len(x)
         return self._step(event, mode)
 
-    def _encode(self, x: Event, single: Single) -> bytes:
+    def _encode(self, x: Event, single: Single, names: LevelNames) -> bytes:
         options, time = self._options, math.nan
         if self.bank and not options.features:
             self._report_unknown(set(x.keys()) - single.inputs)
         if options.season and self.time not in x:
             raise UserError(f"The event has no field {self.time!r}, which `season` needs. It has {list(x)}.")
         if self.time is not None:
-            time = local_second(as_time(self.time, x.get(self.time), options.timezone), options.timezone)
-        return single.pack(*event_row(x, single.bank.options, single.bank.level_names), time)
+            time = local_second(as_time(self.time, x.get(self.time), options), options.timezone)
+        return single.pack(*event_row(x, single.bank.options, names), time)
 
     def _report_unknown(self, others: set[Hashable]) -> None:
         for name in others:
@@ -293,20 +297,20 @@ class MahalanobisDetector(base.AnomalyDetector):
             self._reported.add(name)
             warn(message, stacklevel=6)
 
-    def _hold_back(self, x: Event) -> None:
+    def _hold_back(self, x: Event, in_bulk: bool = False) -> None:
         self._survey.add(x)
         if self._survey.is_complete:
             options, left_out = self._survey.findings()
             try:
                 self._survey.check(options, left_out)
-                self.bank = self._surveyed_bank()
+                self.bank = self._surveyed_bank(in_bulk)
             except UserError:
                 self._survey.events.pop()
                 raise
             self.left_out_, self._survey = left_out, Survey(self._options, self.time, [])
 
-    def _surveyed_bank(self) -> Bank:
-        """A new bank that has learned the events held back."""
+    def _surveyed_bank(self, in_bulk: bool = False) -> Bank:
+        """A new bank that has learned the events held back, by the kernel that the caller needs anyway."""
         options, events = self._survey.findings()[0], self._survey.numbers_alone()
         if not self._survey.is_complete:
             options = replace(options, direction=None, min_change=None)
@@ -315,8 +319,13 @@ class MahalanobisDetector(base.AnomalyDetector):
         values = np.array([event_row(x, options, names) for x in events]).reshape(
             len(events), len(options.inputs)
         )
-        if values.size:
-            bank.process(values, np.array([x.get(self.time) for x in events], np.float64), names=names)
+        times = np.array([x.get(self.time) for x in events], np.float64)
+        if values.size and in_bulk:
+            bank.process(values, times, names=names)
+        elif values.size:
+            single, bank.size, bank.level_names = Single(bank), 1, names
+            for row in np.c_[values, local_seconds(times, options.timezone)]:
+                single.step(row.tobytes(), LEARN)
         return bank
 
     def _learned(self) -> Learned:
@@ -341,6 +350,6 @@ class MahalanobisDetector(base.AnomalyDetector):
             self._report_unknown(set() if self._options.features else others)
         names: LevelNames = {}
         times = (
-            table.times(self.time, options.timezone) if options.season or self.time in table.names else None
+            table.times(self.time, options) if options.season or self.time in table.names else None
         )
         return table.matrix(options, names), times, names

@@ -1,9 +1,11 @@
 """Dicts, arrays and frames as the rows that the model takes."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
+from warnings import warn
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from stream_maha.kernels import Floats
 from stream_maha.model.bank import Bank
 from stream_maha.model.options import Options
 from stream_maha.schema.levels import LevelNames, encode_levels, level_code, level_name
-from stream_maha.schema.times import epoch_seconds, local_second, to_seconds
+from stream_maha.schema.times import EPOCH_LIMITS, UNITS_IN_A_SECOND, epoch_seconds, local_second, to_seconds
 
 Event = Mapping[Any, Any]
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(["", "na", "n/a", "null", "none", "<na>"], math.nan)
@@ -36,11 +38,15 @@ def as_level(value: Any) -> str | None:
     return None if str(value) == "<NA>" else level_name(value)  # pandas' NA has no truth value
 
 
-def as_time(name: Hashable, value: Any, timezone: str) -> float:
+def as_time(name: Hashable, value: Any, options: Options) -> float:
+    """Only a season cannot do without the time, so otherwise one that cannot be read counts as missing."""
     try:
-        return to_seconds(value, timezone)
+        return to_seconds(value, options.timezone)
     except UserError as error:
-        raise UserError(f"{name!r}: {error}") from None
+        if options.season:
+            raise UserError(f"{name!r}: {error}") from None
+    warn(f"The field {name!r} holds times that cannot be read. Use ISO 8601 text or epochs.", stacklevel=1)
+    return math.nan
 
 
 def event_row(x: Event, options: Options, names: LevelNames) -> list[float]:
@@ -58,21 +64,27 @@ def event_row(x: Event, options: Options, names: LevelNames) -> list[float]:
 
 
 def quick_reader(bank: Bank, time: Hashable) -> Callable[[Event], Sequence[Any]]:
-    """Gives a whole event's inputs and then its time. Raises `KeyError` at an absent field or a new level."""
-    options = bank.options
-    numeric = (*options.judged, *options.context)
+    """Gives a whole event's inputs and then its time. Raises `LookupError` at anything out of the ordinary."""
+    options, zone = bank.options, bank.options.timezone
+    values = itemgetter(*options.inputs, options.inputs[0] if time is None else time)
     if not options.categorical and time is None:
-        return itemgetter(*numeric, numeric[0])  # a number that stands for the time, and is ignored
+        return values  # the last number stands for the time, and is ignored
+    categories = range(len(options.inputs) - len(options.categorical), len(options.inputs))
+    epoch_types = (float, int) if zone == "UTC" else ()
 
     def read(x: Event) -> list[Any]:
-        row = [x[name] for name in numeric]
-        for name in options.categorical:
-            level = x[name]
-            row.append(level_code(level if type(level) is str else as_level(level)))
-            if row[-1] not in bank.level_names:
+        row = list(values(x))
+        for i in categories:
+            level = row[i]
+            row[i] = code = level_code(level if type(level) is str else as_level(level))
+            if code not in bank.level_names:
                 raise KeyError(level)
-        zone = options.timezone
-        row.append(local_second(as_time(time, x[time], zone), zone) if time is not None else math.nan)
+        if time is None:
+            row[-1] = math.nan
+        elif type(moment := row[-1]) in epoch_types:
+            row[-1] = moment / UNITS_IN_A_SECOND[bisect(EPOCH_LIMITS, abs(moment))]
+        else:
+            row[-1] = local_second(as_time(time, moment, options), zone)
         return row
 
     return read
@@ -129,7 +141,8 @@ class Table:
                 values[:] = [as_number(name, value) for value in self._cells(name)]
         return matrix.T
 
-    def times(self, name: Hashable, timezone: str) -> Floats:
+    def times(self, name: Hashable, options: Options) -> Floats:
+        timezone = options.timezone
         if name not in self.names:
             raise UserError(f"X has no column {name!r}, which `season` needs. It has {self.names}.")
         column = self._column(name)
@@ -139,7 +152,7 @@ class Table:
         if zone:
             column = self._frame[name].dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         if column.dtype.kind != "M":
-            return np.array([as_time(name, value, timezone) for value in self._cells(name)])
+            return np.array([as_time(name, value, options) for value in self._cells(name)])
         seconds: Floats = (column.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
         if zone or timezone == "UTC":
             return seconds

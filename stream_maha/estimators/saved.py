@@ -64,6 +64,11 @@ class Contents(NamedTuple):
     bank: Bank | None
 
 
+def upgraded(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A pickle names no format, so format 1 is told by a parameter that it lacked."""
+    return parameters if "independent" in parameters else options_from_format_1(parameters)
+
+
 def write(path: Path, contents: Contents) -> None:
     parameters, bank = dict(contents.parameters), contents.bank
     for name in _BY_FEATURE:  # as pairs, because JSON would turn a column's number into text
@@ -94,10 +99,10 @@ def write(path: Path, contents: Contents) -> None:
 
 
 def read(path: Path) -> Contents:
-    meta, arrays, version = archive.unpack(path.read_bytes(), str(path))
+    meta, arrays, _ = archive.unpack(path.read_bytes(), str(path))
     if "detector" not in meta:
         raise UserError(f"{path} is a partition's snapshot, not a saved detector. Try `stream-maha inspect`.")
-    parameters = options_from_format_1(meta["detector"]) if version == 1 else meta["detector"]
+    parameters = upgraded(meta["detector"])
     for name in _BY_FEATURE:
         if isinstance(parameters[name], list):
             parameters[name] = dict(parameters[name])

@@ -83,7 +83,7 @@ class Survey:
         if name in self._options.categorical:
             return as_level(value)
         if name == self._time:
-            return as_time(name, value, self._options.timezone)
+            return as_time(name, value, self._options)
         try:
             number = as_number(name, value)
         except UserError:

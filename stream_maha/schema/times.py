@@ -15,8 +15,8 @@ from stream_maha.errors import UserError
 from stream_maha.kernels import Floats
 
 # 1e11 is the year 5138 in seconds and 1973 in milliseconds, and so on for each finer unit.
-_UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (1e20, 1e9))  # (limit, units in a second)
-_LIMITS, _DIVISORS = np.array([*_UNITS, (math.inf, math.nan)]).T.copy()
+EPOCH_LIMITS, UNITS_IN_A_SECOND = (1e11, 1e14, 1e17, 1e20), (1.0, 1e3, 1e6, 1e9)
+_LIMITS, _DIVISORS = np.array(EPOCH_LIMITS), np.array([*UNITS_IN_A_SECOND, math.nan])
 _QUARTER_HOUR = 900  # clocks change only at the start of one
 _NUMBERS = (float, int, Real, Decimal)
 
@@ -26,7 +26,7 @@ def to_seconds(value: object, timezone: str = "UTC") -> float:
 
     A time without a UTC offset is in `timezone`.
     """
-    if type(value) is float and abs(value) < _UNITS[0][0]:
+    if type(value) is float and abs(value) < EPOCH_LIMITS[0]:
         return value
     moment = _parse(value) if isinstance(value, str) else value
     if isinstance(moment, np.datetime64):
@@ -39,7 +39,7 @@ def to_seconds(value: object, timezone: str = "UTC") -> float:
         return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))).timestamp()
     if isinstance(moment, _NUMBERS) and not isinstance(moment, bool):
         size = abs(moment)
-        for limit, per_second in _UNITS:
+        for limit, per_second in zip(EPOCH_LIMITS, UNITS_IN_A_SECOND, strict=True):
             if size < limit:  # type: ignore[operator]
                 return float(moment) / per_second
     raise UserError(
@@ -51,7 +51,7 @@ def to_seconds(value: object, timezone: str = "UTC") -> float:
 def epoch_seconds(epochs: ArrayLike) -> Floats:
     """Epoch numbers in s, ms, µs or ns, each told by its magnitude. NaN where one is too large for any."""
     numbers = np.asarray(epochs, np.float64)
-    seconds: Floats = numbers / _DIVISORS[_LIMITS[:-1].searchsorted(np.abs(numbers), "right")]
+    seconds: Floats = numbers / _DIVISORS[_LIMITS.searchsorted(np.abs(numbers), "right")]
     return seconds
 
 

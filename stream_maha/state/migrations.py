@@ -15,6 +15,9 @@ from stream_maha.state.archive import ArchiveError, Arrays
 
 _LEVELS, _VISIT, _BIN = 32, 6, 4
 _DEFAULT_HALF_LIFE = 3000
+# Format 1 kept no age. At 0, an open incident would close at its first lull and a new fault be learned at
+# once. Much more, and a daily cycle would outrun the model before that is renewed.
+_AGE = 3600.0
 
 
 def _record(*groups: tuple[str, str]) -> np.dtype[np.void]:
@@ -96,28 +99,40 @@ def models_from_format_1(rows: Floats, shape: dict[str, Any]) -> tuple[dict[str,
     )
     arrays = {"levels": _records(code=levels[:, 0], count=levels[:, 1])}
     shifts = np.zeros((len(rows), size))
+    age = np.where(head["events"] > 0, _AGE, 0.0)
     if seasons:
+        # An entity in its first period had learned no model yet, and starts again.
+        profile = np.where(profile[:, 1:2] >= seasons[0][1] - 1, profile, 0)
         seasonal, shifts[:, :numeric] = _seasons(_split(profile, profiles)[:-1], seasons, numeric)
         shifts[:, numeric : numeric + lags.shape[1]] = np.tile(shifts[:, :judged], shape["lags"])
+        seasonal["visits"]["cycle_end"] += age[:, None]
         arrays |= seasonal
     columns["mean"] += np.take_along_axis(shifts, columns["source"].astype(np.int64), 1)
-    means = np.zeros_like(shifts)
-    np.put_along_axis(means, columns["source"].astype(np.int64), columns["mean"], 1)
+    places = columns["source"].argsort(1)[:, :judged]
+    means, variances = (
+        np.take_along_axis(each, places, 1) for each in (columns["mean"], _variances(totals, columns, lower))
+    )
+    variances *= variances > (1e-14 * means) ** 2
     is_open, tallied = head["is_open"] > 0, head["tallied"][:, None].astype(np.float32)
     arrays |= {
-        "progress": _records(events=head["events"], step=head["usual_gap"]),
+        "progress": _records(events=head["events"], age=age, step=head["usual_gap"]),
         "tail": _tail(head, max(judged, 1)),
         "incident": _records(
-            is_open=is_open, is_announced=is_open, quiet_events=head["quiet"],
+            is_open=is_open, is_announced=is_open, quiet_events=head["quiet"], opened=age, quiet_since=age,
             **{name: head[name] for name in ("anomalies", "peak", "heard", "usual_gap")},
         ),
         "features": _records(
             reported=reported.view(np.float32)[:, :inputs] * is_open[:, None],
-            was_negative=np.pad(means[:, :judged] < 0, ((0, 0), (0, inputs - judged))),
+            was_negative=np.pad(means < 0, ((0, 0), (0, inputs - judged))),
             mode=habits["home"] + np.pad(shifts[:, :numeric], ((0, 0), (0, categories))),
             seen=np.broadcast_to(tallied, habits.shape),
             moves=np.maximum(tallied - habits["at_home"], 0),
             log_move=np.log(np.where(habits["blip"] > 0, habits["blip"], 1)),
+        ),
+        # Until it has seen enough jumps, a series measures them by the whole spread, which knows of rare ones.
+        "marginals": _records(
+            reference_variance=np.pad(variances, ((0, 0), (0, judged))),
+            reference_weight=np.pad(np.tile(totals["weight"][:, None], judged), ((0, 0), (0, judged))),
         ),
         "totals": _first_of_two(totals),
         "columns": _first_of_two(columns),
@@ -126,6 +141,16 @@ def models_from_format_1(rows: Floats, shape: dict[str, Any]) -> tuple[dict[str,
         "smoothed": smoothed,
     }  # fmt: skip
     return {"seasons": seasons}, {name: array for name, array in arrays.items() if array.shape[1:2] != (0,)}
+
+
+def _variances(totals: Any, columns: Any, lower: Floats) -> Floats:
+    """The diagonal of each L·D·Lᵀ, over its weight."""
+    scatter: Floats = columns["pivot"].copy()
+    start, size = 1, scatter.shape[1]
+    for k in range(size):
+        links = lower[:, start : (start := start + size - k - 1)]
+        scatter[:, k + 1 :] += columns["pivot"][:, k, None] * links * links
+    return scatter / np.maximum(totals["weight"][:, None], 1)
 
 
 def _tail(head: Any, dof: int) -> Any:
