@@ -12,19 +12,29 @@ import yaml
 from stream_maha.analysis.distances import EDGES, Histogram
 from stream_maha.analysis.trial import Trial
 from stream_maha.analysis.wording import count, duration, number, percent
-from stream_maha.model.options import Options, duration_seconds
+from stream_maha.model.options import IncidentRules, Options, duration_seconds
 from stream_maha.pipeline.settings import Settings
 
 _SHARES = (0.1, 0.03, 0.01, 0.003, 0.001, 0.0003, 0.0001)
 
 
-def explain(study: Trial, check: Trial, alpha: float) -> str:
+def explain(study: Trial, check: Trial, adaptive: Trial | None, settings: Settings) -> str:
+    alpha, sensitivity = settings.options.alpha, settings.rules.sensitivity
     scored = f"Scored {study.distances.scored:,} of {count(study.rows, 'row')}, each before it was learned."
     if study.rejects:
         scored += f" {count(study.rejects, 'more row')} could not be read; `replay` says why."
     if unscored := study.evaluation.labelled - study.distances.anomalous.count:
         scored += f" {count(unscored, 'labelled row')} came in warm-up or had no values."
-    parts = _comparison(study, check, alpha) if study.distances.anomalous.count else _fit(study, alpha)
+    if study.distances.anomalous.count:
+        parts = _comparison(study, check, alpha)
+    else:
+        parts = _for_series(study, sensitivity) if study.has_series else _fit(study, alpha)
+    if adaptive:
+        parts.append(
+            "These rows are a series, for which the adaptive cutoff is often the better choice: it follows "
+            "each entity's own peaks, and a series may flag the rows just after a fault, which count against "
+            f"a number here. With cutoff adaptive: {_figures(adaptive)} {_knob(sensitivity)}"
+        )
     return "\n\n".join(
         part if "\n" in part else textwrap.fill(part, 100, break_on_hyphens=False)
         for part in [scored, *parts]
@@ -32,7 +42,7 @@ def explain(study: Trial, check: Trial, alpha: float) -> str:
 
 
 def config_lines(settings: Settings, cutoff: str | float) -> str:
-    """Both sections whole, since a cutoff holds only for the fields and options that it was measured with."""
+    """Each section whole, since a cutoff holds only for the fields and options that it was measured with."""
     options = _changed(settings.options, Options())
     if "season" in options:
         options["season"] = [
@@ -42,7 +52,10 @@ def config_lines(settings: Settings, cutoff: str | float) -> str:
     events = {role: options.pop(role) for role in roles if role in options}
     events |= _changed(settings, Settings(Options()), skip=("options", "rules"))
     detector = {**options, "alpha": settings.options.alpha, "cutoff": cutoff}
-    sections = msgspec.to_builtins({"events": events, "detector": detector}, enc_hook=np.generic.item)
+    alerts = {"alerts": rules} if (rules := _changed(settings.rules, IncidentRules())) else {}
+    sections = msgspec.to_builtins(
+        {"events": events, "detector": detector, **alerts}, enc_hook=np.generic.item
+    )
     return "# Paste into the config, in place of any sections of these names:\n" + yaml.dump(
         sections, Dumper=_Dumper, sort_keys=False, allow_unicode=True
     )
@@ -70,7 +83,6 @@ def _comparison(study: Trial, check: Trial, alpha: float) -> list[str]:
         ]
     else:
         proposal = _trade_off(normal, anomalous, cutoff, alpha)
-    figures = ", ".join(f"{name} {figure}" for name, figure in check.evaluation.summary())
     return [
         "The models learned the normal rows only. Squared distances:",
         _table(
@@ -78,7 +90,7 @@ def _comparison(study: Trial, check: Trial, alpha: float) -> list[str]:
             [("normal", *_spread(normal)), ("anomalous", *_spread(anomalous))],
         ),
         *proposal,
-        f"With that cutoff, and learning every row as the daemon will: {figures}. {_alerts(check)}",
+        f"With that cutoff, and learning every row as the daemon will: {_figures(check)}",
     ]
 
 
@@ -128,16 +140,44 @@ def _fit(study: Trial, alpha: float) -> list[str]:
         )
     elif (passed < expected - chance - np.minimum(expected / 2, much)).any():
         verdict = "Chi-square does not fit: fewer rows pass its cutoffs than it expects."
-    why = "No scored row is labelled anomalous" if study.has_labels else "There are no labels"
     freedom = count(distances.usual_dof, "degree")
     return [
-        f"{why}, so here are the distances against chi-square with {freedom} of freedom:",
+        f"{_why(study)}, so here are the distances against chi-square with {freedom} of freedom:",
         _table(("cutoff", "expected past it", "seen past it", f"rows {_unit(study)}"), rows),
         verdict,
         f"Proposed: the adaptive cutoff at alpha {percent(alpha)}, which follows each model's own tail. "
-        f"Here it is about {number(distances.usual_cutoff)}, and flags {percent(study.flagged / seen.count)} "
-        f"of the rows, real anomalies included. {_alerts(study)}",
+        + _effect(study),
     ]
+
+
+def _for_series(study: Trial, sensitivity: float) -> list[str]:
+    return [
+        f"{_why(study)}, and these rows are a series, so neither chi-square nor alpha says how many will be "
+        "flagged. If each row stands alone, set detector.independent to true.",
+        f"Proposed: the adaptive cutoff, which follows each entity's own hourly peaks. {_effect(study)} "
+        + _knob(sensitivity),
+    ]
+
+
+def _why(study: Trial) -> str:
+    return "No scored row is labelled anomalous" if study.has_labels else "There are no labels"
+
+
+def _effect(study: Trial) -> str:
+    cutoff, share = study.distances.usual_cutoff, study.flagged / study.distances.normal.count
+    return (
+        f"Here it is about {number(cutoff)}, and flags {percent(share)} of the rows, real anomalies "
+        f"included. {_alerts(study)}"
+    )
+
+
+def _knob(sensitivity: float) -> str:
+    return f"Raise alerts.sensitivity from {number(sensitivity)} to find more, or lower it for fewer alerts."
+
+
+def _figures(trial: Trial) -> str:
+    figures = ", ".join(f"{name} {figure}" for name, figure in trial.evaluation.summary())
+    return f"{figures}. {_alerts(trial)}"
 
 
 def _alerts(trial: Trial) -> str:

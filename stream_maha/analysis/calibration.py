@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -11,10 +11,12 @@ from stream_maha.analysis.inputs import file_batches, frame_batches
 from stream_maha.analysis.trial import Batches, Trial
 from stream_maha.connectors.files.roles import Hints
 from stream_maha.errors import UserError
+from stream_maha.model.options import IncidentRules
 from stream_maha.pipeline.settings import Settings
 from stream_maha.service.config import load_config
 
 _RETRIES = 3
+_RULES = [each.name for each in fields(IncidentRules)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +26,7 @@ class Calibration:
     settings: Settings
     study: Trial  # learned the normal rows alone
     check: Trial  # ran with the proposal and learned every row, as the daemon will
+    adaptive: Trial | None = None  # the same with the adaptive cutoff, if a number is proposed for a series
     left_out: dict[str, str] = field(default_factory=dict)  # columns, each with the reason
 
     @property
@@ -55,7 +58,7 @@ class Calibration:
 
     def __repr__(self) -> str:
         left_out = "".join(f"Left out {name!r}: {reason}.\n" for name, reason in self.left_out.items())
-        grounds = advice.explain(self.study, self.check, self.settings.options.alpha)
+        grounds = advice.explain(self.study, self.check, self.adaptive, self.settings)
         return f"{left_out}{grounds}\n\n{self.config}"
 
 
@@ -81,7 +84,8 @@ def calibrate(
     (1.0, 0.0)
     """
     settings = load_config(fspath(config) if config else None).settings(entity=entity, time=time)
-    settings = replace(settings, options=replace(settings.options, **options))
+    rules = replace(settings.rules, **{name: options.pop(name) for name in _RULES if name in options})
+    settings = replace(settings, options=replace(settings.options, **options), rules=rules)
     hints = Hints(labels if isinstance(labels, str) else None, guess_entity=not settings.options.features)
     if not isinstance(data, str | PathLike):
         roles, read = frame_batches(data, None if hints.label else labels, settings, hints)
@@ -110,20 +114,21 @@ def propose(settings: Settings, study: Trial, read: Callable[[], Batches]) -> Ca
     if not study.distances.anomalous.count:
         return Calibration(settings, study, study)
 
-    def tried(cutoff: float) -> Trial:
+    def tried(cutoff: str | float) -> Trial:
         return Trial(read(), settings, cutoff, normal_only=False)
 
+    adaptive = tried("adaptive") if study.has_series else None
     # The running detector has no labels and learns a little from anomalies too, which moves its distances.
     if gap := study.gap:
         check = tried(_middle(*gap))
         if check.gap and (low := max(gap[0], check.gap[0])) < (high := min(gap[1], check.gap[1])):
             check = check if low < float(check.cutoff) < high else tried(_middle(low, high))
-        return Calibration(settings, study, check)
+        return Calibration(settings, study, check, adaptive)
     check = tried(normal.cutoff_for(alpha))
     for _ in range(_RETRIES):
         if check.evaluation.false_alarms > 1.2 * alpha * normal.count:
             check = tried(check.distances.normal.cutoff_for(alpha))
-    return Calibration(settings, study, check)
+    return Calibration(settings, study, check, adaptive)
 
 
 def _middle(low: float, high: float) -> float:

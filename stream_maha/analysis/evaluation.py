@@ -12,7 +12,8 @@ _OUTSIDE, _MISSED, _FOUND = 0, 1, 2
 class Evaluation:
     """Counts rows as they are, with no point adjustment. A share with nothing to count is None.
 
-    A labelled incident is a run of labelled rows of one entity; it is found if any of them is flagged.
+    A labelled incident is a run of labelled rows of one entity; it is found if any of them is flagged or
+    fires an alert, as a stuck feature does without being flagged.
     Warm-up flatters nothing: a labelled row in it is a miss, and a normal row in it is not counted.
     """
 
@@ -31,7 +32,9 @@ class Evaluation:
         self.normal += int(np.count_nonzero(~labels & outcome.verdicts.scored))
         self.false_alarms += int(np.count_nonzero(~labels & flagged))
         self._runs = np.pad(self._runs, (0, max(int(slots.max(initial=0)) + 1 - len(self._runs), 0)))
-        begun, found = _follow_runs(self._runs, slots, outcome.fresh, labels, flagged)
+        noticed = flagged.copy()
+        noticed[[notice.row for notice in outcome.verdicts.notices if not notice.reason]] = True
+        begun, found = _follow_runs(self._runs, slots, outcome.fresh, labels, noticed)
         self.incidents += begun
         self.incidents_found += found
 

@@ -18,6 +18,11 @@ _MAX_PUT_OFF = 2_000_000  # values
 Batches = Iterable[tuple[Events, Bools | None]]  # each with its labels, True where a row is anomalous
 
 
+def series_in(partition: Partition) -> Bools:
+    """For each slot, whether its entity is judged as a series by now."""
+    return np.asarray(partition.bank.state.progress["is_series"][: partition.entities])
+
+
 class Trial:
     """Each row is scored before it is learned.
 
@@ -36,7 +41,7 @@ class Trial:
         options = replace(settings.options, cutoff=cutoff)
         partition = Partition(replace(settings, options=options), "calibrate", 0)
         put_off: list[tuple[Floats, Floats, Ints]] = []
-        # With lags or smoothing, a row's distance means nothing away from its neighbours.
+        # With lags or smoothing, or in a series, a row's distance means nothing away from its neighbours.
         room = _MAX_PUT_OFF if normal_only and not (options.lags or options.smoothing) else 0
         for events, labels in batches:
             self.has_labels = labels is not None
@@ -48,9 +53,12 @@ class Trial:
             if room > 0 and (early := anomalous & ~outcome.verdicts.scored).any():
                 put_off.append((events.values[early], events.times[early], outcome.slots[early]))
                 room -= put_off[-1][0].size
+        is_series = series_in(partition)
+        self.has_series = bool(is_series.any())
         for values, times, slots in put_off:
-            verdicts = partition.bank.process(values, times, slots=slots, learn=False)
-            self.distances.add(verdicts, np.ones(len(slots), np.bool_))
+            alone = ~is_series[slots]
+            verdicts = partition.bank.process(values[alone], times[alone], slots=slots[alone], learn=False)
+            self.distances.add(verdicts, np.ones(len(verdicts.scored), np.bool_))
 
     @property
     def gap(self) -> tuple[float, float] | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stream_maha.analysis.trial import series_in
 from stream_maha.analysis.wording import percent
 from stream_maha.errors import UserError
 from stream_maha.pipeline.alerts import Alert
@@ -49,6 +50,9 @@ class Summary:
             evictions=outcome.evictions,
         )
         self._counts.update(alert.status for alert in outcome.alerts)
+        self._counts.update(
+            stuck=sum(each.status == "firing" and each.kind == "stuck" for each in outcome.alerts)
+        )
         names = partition.settings.options.inputs
         self._missing.update(dict(zip(names, outcome.missing.tolist(), strict=True)))
         self._invalid.update(dict(zip(names, outcome.invalid.tolist(), strict=True)))
@@ -61,13 +65,16 @@ class Summary:
         share = f" ({percent(anomalies / scored)} of those scored)" if scored else ""
         unscored = f"{events - scored:,} in warm-up, {rows - events:,} rejected"
         still_open = f"{len(partition.open_incidents):,} still open"
+        stuck = f" ({counts['stuck']:,} for a stuck feature)" if counts["stuck"] else ""
         lines = [
             ("rows", f"{rows:,} read, {scored:,} scored, {unscored}"),
             ("anomalies", f"{anomalies:,}{share}"),
-            ("alerts", f"{counts['firing']:,} firing, {counts['resolved']:,} resolved, {still_open}"),
+            ("alerts", f"{counts['firing']:,} firing{stuck}, {counts['resolved']:,} resolved, {still_open}"),
         ]
         if partition.settings.entity:
             lines.append(("entities", f"{partition.entities:,}, with {partition.warming_up():,} in warm-up"))
+        if scored:
+            lines.append(("judged as", _kind_of_stream(partition)))
         if counts["evictions"]:
             lines.append(
                 ("warning", f"{counts['evictions']:,} models were evicted. Raise events.max_entities.")
@@ -82,3 +89,12 @@ class Summary:
                 ("warning", "No model got past its warm-up. Give more rows, or lower detector.warmup.")
             )
         return lines
+
+
+def _kind_of_stream(partition: Partition) -> str:
+    series = int(series_in(partition).sum())
+    kind = "a series" if series else "independent events"
+    if 0 < series < partition.entities:
+        kind += f", for {series:,} of {partition.entities:,} entities"
+    is_inferred = partition.settings.options.independent is None
+    return kind + " (detector.independent overrides)" * is_inferred

@@ -141,7 +141,9 @@ class MahalanobisDetector(base.AnomalyDetector):
             raise TypeError(f"MahalanobisDetector has no parameter {min(unknown)!r}.")
         contents = self.__getstate__()
         parameters = {**contents.parameters, **changes}
-        if (self.bank or self._survey.events) and saved.Setup.of(parameters).options.shape() != self._options.shape():
+        if (self.bank or self._survey.events) and saved.Setup.of(
+            parameters
+        ).options.shape() != self._options.shape():
             raise UserError(
                 f"{' and '.join(changes)} cannot change in this way once events have been learned. "
                 f"Make a new detector with `clone({dict(changes)!r})`."
@@ -199,7 +201,7 @@ class MahalanobisDetector(base.AnomalyDetector):
         return verdicts
 
     def score_many(self, X: Any) -> Floats:
-        """Squared distances. Changes nothing, though lags and smoothing follow the rows."""
+        """Squared distances. Changes nothing, though lags and moving means follow the rows."""
         table = self._table(X)
         if not self.bank:
             return np.zeros(table.rows)
@@ -215,7 +217,7 @@ class MahalanobisDetector(base.AnomalyDetector):
 
     @property
     def mean_(self) -> Floats:
-        """With `season`, this and the covariance are of what the seasonal profile leaves over."""
+        """This and the covariance are of what any seasonal profile leaves over."""
         return self._learned().mean
 
     @property
@@ -349,7 +351,5 @@ class MahalanobisDetector(base.AnomalyDetector):
                 self._warn_once(name, f"X has no column {name!r}, so its rows are scored without it.")
             self._report_unknown(set() if self._options.features else others)
         names: LevelNames = {}
-        times = (
-            table.times(self.time, options) if options.season or self.time in table.names else None
-        )
+        times = table.times(self.time, options) if options.season or self.time in table.names else None
         return table.matrix(options, names), times, names

@@ -64,7 +64,7 @@ def event_row(x: Event, options: Options, names: LevelNames) -> list[float]:
 
 
 def quick_reader(bank: Bank, time: Hashable) -> Callable[[Event], Sequence[Any]]:
-    """Gives a whole event's inputs and then its time. Raises `LookupError` at anything out of the ordinary."""
+    """Gives a whole event's inputs and then its time. Raises `LookupError` at anything unusual."""
     options, zone = bank.options, bank.options.timezone
     values = itemgetter(*options.inputs, options.inputs[0] if time is None else time)
     if not options.categorical and time is None:

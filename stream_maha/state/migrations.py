@@ -10,10 +10,11 @@ import msgspec
 import numpy as np
 from scipy.special import fdtri
 
-from stream_maha.kernels import Floats
+from stream_maha.kernels import Bools, Floats
 from stream_maha.state.archive import ArchiveError, Arrays
 
-_LEVELS, _VISIT, _BIN = 32, 6, 4
+_LEVELS, _VISIT, _BIN, _NOT_A_FLAG = 32, 6, 4, 1500
+_RAREST_FLAG = 0.001  # a rarer one was an anomaly, at the default alpha
 _DEFAULT_HALF_LIFE = 3000
 # Format 1 kept no age. At 0, an open incident would close at its first lull and a new fault be learned at
 # once. Much more, and a daily cycle would outrun the model before that is renewed.
@@ -98,21 +99,25 @@ def models_from_format_1(rows: Floats, shape: dict[str, Any]) -> tuple[dict[str,
         .reshape(len(rows), 2, _LEVELS * categories)
     )
     arrays = {"levels": _records(code=levels[:, 0], count=levels[:, 1])}
-    shifts = np.zeros((len(rows), size))
-    age = np.where(head["events"] > 0, _AGE, 0.0)
-    if seasons:
-        # An entity in its first period had learned no model yet, and starts again.
-        profile = np.where(profile[:, 1:2] >= seasons[0][1] - 1, profile, 0)
-        seasonal, shifts[:, :numeric] = _seasons(_split(profile, profiles)[:-1], seasons, numeric)
-        shifts[:, numeric : numeric + lags.shape[1]] = np.tile(shifts[:, :judged], shape["lags"])
-        seasonal["visits"]["cycle_end"] += age[:, None]
-        arrays |= seasonal
-    columns["mean"] += np.take_along_axis(shifts, columns["source"].astype(np.int64), 1)
+    age, shifts = np.where(head["events"] > 0, _AGE, 0.0), np.zeros((len(rows), size))
     places = columns["source"].argsort(1)[:, :judged]
     means, variances = (
         np.take_along_axis(each, places, 1) for each in (columns["mean"], _variances(totals, columns, lower))
     )
     variances *= variances > (1e-14 * means) ** 2
+    # A robust model took no season off a 0/1 flag, which shows in its mean and variance.
+    is_flag = (habits["not_binary"][:, :judged] < _NOT_A_FLAG) & (means > 0)
+    is_flag &= means * (1 - means) >= variances / 2
+    if seasons:
+        # An entity in its first period had learned no model yet, and starts again.
+        profile = np.where(profile[:, 1:2] >= seasons[0][1] - 1, profile, 0)
+        has_season = ~np.pad(is_flag, ((0, 0), (0, numeric - judged)))
+        seasonal, shifts[:, :numeric] = _seasons(_split(profile, profiles)[:-1], seasons, has_season)
+        shifts[:, numeric : numeric + lags.shape[1]] = np.tile(shifts[:, :judged], shape["lags"])
+        seasonal["visits"]["cycle_end"] += age[:, None]
+        arrays |= seasonal
+    columns["mean"] += np.take_along_axis(shifts, columns["source"].astype(np.int64), 1)
+    switch = (is_flag / np.where(variances > _RAREST_FLAG, variances, np.inf)).max(1, initial=0)
     is_open, tallied = head["is_open"] > 0, head["tallied"][:, None].astype(np.float32)
     arrays |= {
         "progress": _records(events=head["events"], age=age, step=head["usual_gap"]),
@@ -123,17 +128,18 @@ def models_from_format_1(rows: Floats, shape: dict[str, Any]) -> tuple[dict[str,
         ),
         "features": _records(
             reported=reported.view(np.float32)[:, :inputs] * is_open[:, None],
-            was_negative=np.pad(means < 0, ((0, 0), (0, inputs - judged))),
+            was_negative=np.pad(means + shifts[:, :judged] < 0, ((0, 0), (0, inputs - judged))),
             mode=habits["home"] + np.pad(shifts[:, :numeric], ((0, 0), (0, categories))),
             seen=np.broadcast_to(tallied, habits.shape),
             moves=np.maximum(tallied - habits["at_home"], 0),
             log_move=np.log(np.where(habits["blip"] > 0, habits["blip"], 1)),
         ),
-        # Until it has seen enough jumps, a series measures them by the whole spread, which knows of rare ones.
+        # Until it has seen enough jumps, a series measures them by the whole spread, rare ones included.
         "marginals": _records(
             reference_variance=np.pad(variances, ((0, 0), (0, judged))),
             reference_weight=np.pad(np.tile(totals["weight"][:, None], judged), ((0, 0), (0, judged))),
         ),
+        "views": _records(quiet_peak=switch[:, None] * [1, 0, 1]),  # usual as a jump and as a level
         "totals": _first_of_two(totals),
         "columns": _first_of_two(columns),
         "lower": _first_of_two(lower),
@@ -169,18 +175,18 @@ def _tail(head: Any, dof: int) -> Any:
 
 
 def _seasons(
-    parts: list[Floats], seasons: list[tuple[float, int]], numeric: int
+    parts: list[Floats], seasons: list[tuple[float, int]], has_season: Bools
 ) -> tuple[dict[str, Any], Floats]:
     """Format 1 took the whole profile off, and format 2 leaves its mean in. Returns that shift too."""
     found: dict[str, list[Any]] = {name: [] for name in ("visits", "seasonal", "profile", "bin_visits")}
-    shift = None
+    shift, numeric = None, has_season.shape[1]
     for part, (seconds, bins) in zip(parts, seasons, strict=True):
         visit, table = (
             part[:, :_VISIT],
             part[:, _VISIT + 3 * numeric :].reshape(len(part), bins, _BIN + 2 * numeric),
         )
         visits, values = table[:, :, 0], table[:, :, _BIN::2]
-        is_known = (visits > 0)[:, :, None] & np.isfinite(values)
+        is_known = (visits > 0)[:, :, None] & np.isfinite(values) & has_season[:, None]
         counts, is_whole = is_known.sum(1), visit[:, 1] >= bins - 1
         origin = np.where(is_known, values, 0).sum(1) / np.maximum(counts, 1)
         shift = origin if shift is None else shift
@@ -199,9 +205,15 @@ def _seasons(
                 bins_known=(visits > 0).sum(1, keepdims=True),
             )
         )
-        weight = np.broadcast_to(is_whole[:, None], origin.shape)
+        weight = is_whole[:, None] & has_season
         found["seasonal"].append(
-            _records(origin=origin, has_origin=counts > 0, agreement=evidence, spread=evidence, weight=weight)
+            _records(
+                origin=origin,
+                has_origin=(counts > 0) | ~has_season,
+                agreement=evidence,
+                spread=evidence,
+                weight=weight,
+            )
         )
         found["profile"].append(values.reshape(len(part), bins * numeric))
         found["bin_visits"].append(np.minimum(visits, 7).astype(np.uint8))

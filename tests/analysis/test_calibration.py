@@ -52,11 +52,31 @@ def test_with_overlap_the_pasted_cutoff_keeps_alpha(tmp_path, faults):
 
 def test_without_labels_it_tells_the_fit_and_the_alerts_a_day(tmp_path):
     frame = with_times(with_faults(gaussian(14_401), range(1000, 14_000, 650), 40).drop("fault"))
-    said, config, _, alerts = pasted(tmp_path, frame)
-    assert config["detector"]["cutoff"] == "adaptive"
+    (given := tmp_path / "given.yaml").write_text("detector: {independent: true}")
+    said, config, _, alerts = pasted(tmp_path, frame, "--config", given)
+    assert config["detector"] == {"independent": True, "alpha": 0.001, "cutoff": "adaptive"}
     assert alerts == 20 and "Expect 2.01 alerts a day" in said
     assert "fits these distances well" in str(calibrate(gaussian(14_000)))
     assert "the tail is heavier" in str(calibrate(np.random.default_rng(0).standard_t(3, (14_000, 3))))
+
+
+def test_a_series_is_pointed_to_sensitivity_and_not_to_chi_square(tmp_path):
+    frame = with_times(with_faults(gaussian(14_401), [*range(3000, 3060), *range(9000, 9060)], 20))
+    said, config, _, alerts = pasted(tmp_path, frame.drop("fault"))
+    assert config["detector"]["cutoff"] == "adaptive"
+    assert alerts == 2 and "Expect 0.201 alerts a day" in said
+    assert "alerts.sensitivity" in said and "degrees of freedom" not in said
+    said, _, _, alerts = pasted(tmp_path, frame, "--label", "fault")
+    number, adaptive = said.split("With cutoff adaptive")
+    assert f"the data has {alerts} " in number
+    assert "found 2 of 2" in adaptive and "alerts.sensitivity" in adaptive
+
+
+def test_sensitivity_is_tried_and_kept():
+    frame = with_times(with_faults(gaussian(6000), range(3000, 3060), 20)).drop("fault")
+    usual, deaf = calibrate(frame), calibrate(frame, sensitivity=1e-4, accept_after="never")
+    assert usual.alerts_per_day > deaf.alerts_per_day == 0
+    assert yaml.safe_load(deaf.config)["alerts"] == {"sensitivity": 1e-4, "accept_after": "never"}
 
 
 def test_config_entity_and_time_are_honoured_and_kept(tmp_path):
@@ -99,14 +119,14 @@ def test_anomalies_that_come_first_are_scored_against_the_finished_model():
 def test_a_stray_timestamp_does_not_thin_the_alerts_a_day():
     frame = with_times(with_faults(gaussian(7200), range(1000, 7000, 600), 40).drop("fault"))
     stray = frame.with_columns(frame["ts"].clone().scatter(5000, 1_000_000_000))
-    assert calibrate(stray).alerts_per_day == pytest.approx(2, rel=0.02)
+    assert calibrate(stray, independent=True).alerts_per_day == pytest.approx(2, rel=0.02)
 
 
 def test_a_pandas_frame_brings_its_index_of_times_and_says_what_was_left_out():
     frame = with_faults(gaussian(2880), [1000, 2000], 40).to_pandas()
     frame = frame.assign(b=frame.b.astype("Float64").mask(frame.index == 9), note="fine")
     frame.index = pd.date_range("2024-03-01", periods=2880, freq="min", tz="Asia/Tokyo")
-    result = calibrate(frame, "fault")
+    result = calibrate(frame, "fault", independent=True)
     assert result.settings.options.features == ("a", "b", "c")
     assert result.alerts_per_day == pytest.approx(1, rel=0.03)
     assert str(result).startswith("Left out 'note'")

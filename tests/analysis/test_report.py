@@ -68,18 +68,43 @@ def at_the_last_peak(page):
     return page.text_content("#distance .hovertext")
 
 
-def test_the_page_draws_offline_and_tells_the_story(tmp_path, browser):
+@pytest.mark.parametrize("config", ["{}", "detector: {independent: true}"])
+def test_the_page_draws_offline_and_tells_the_story(tmp_path, browser, config):
     frame = with_times(with_faults(gaussian(3000), [*range(1000, 1005), 2500], 30, "c"))
     frame = frame.with_columns(frame["c"].clone().scatter(2500, 77.0))
-    with opened(browser, replayed(tmp_path, frame, "--label", "fault")) as page:
+    path = replayed(tmp_path, frame, "--label", "fault", "--scores", tmp_path / "scores.csv", config=config)
+    flagged = pl.read_csv(tmp_path / "scores.csv")["anomaly"][2500:].to_list().index(0)  # a series echoes it
+    with opened(browser, path) as page:
+        assert ("daily pattern of a series" in page.text_content("#pairs")) == (config == "{}")
         assert "2 of 2 labelled incidents found" in page.text_content("main")
         cells = page.locator("#incidents tbody").first.locator("td").all_inner_texts()
-        assert cells[:3] == ["2023-11-16 15:53:20", "0:00:00", "1"]
+        assert cells[:3] == ["2023-11-16 15:53:20", f"0:{flagged - 1:02}:00", str(flagged)]
         assert cells[4:8] == ["recovered", "yes", "c", "77"] and abs(float(cells[8])) < 0.5
         for section, charts in {"distance": 1, "histogram": 1, "pairs": 3, "views": 3}.items():
             assert page.locator(f"#{section} .chart:has(path.js-line)").count() == charts
         assert {"PC1", "PC2"} < set(page.locator("#views .annotation-text").all_text_contents())
         assert "2023-11-16 15:53:20" in at_the_last_peak(page)  # UTC, whatever the reader's zone
+
+
+@pytest.mark.parametrize(("end", "ending"), [(2600, "recovered"), (3000, "still open")])
+def test_a_stuck_feature_is_an_incident_without_a_flagged_row(tmp_path, browser, end, ending):
+    frame = with_faults(gaussian(3000), range(2400, end), 0)
+    frame = with_times(frame.with_columns(c=pl.when("fault").then(0.1).otherwise("c")))
+    with opened(browser, replayed(tmp_path, frame, "--label", "fault")) as page:
+        assert "1 of 1 labelled incidents found" in page.text_content("main")
+        _, lasted, anomalies, _, *rest = page.locator("#incidents td").all_inner_texts()
+    assert (anomalies, *rest[:4]) == ("0", ending, "yes", "c (stuck)", "0.1")
+    hours, minutes, _ = map(int, lasted.split(":"))
+    assert 60 * hours + minutes == pytest.approx(end - 2400, abs=30)
+    said = run("replay", tmp_path / "data.csv", "--label", "fault").stderr
+    assert "1 firing (1 for a stuck feature)" in said and "judged as: a series" in said
+
+
+def test_the_ellipse_of_a_series_is_around_its_values_with_their_daily_pattern_in(tmp_path):
+    frame = with_times(with_faults(gaussian(5000, 2), [4900], 300, "b").drop("fault"))
+    frame = frame.with_columns(pl.col("a") + 500 + 50 * np.sin(np.arange(5000) * np.pi / 720))
+    a, _ = traces(replayed(tmp_path, frame), "pairs", "boundary")[0]
+    assert a.min() < 450 and a.max() > 550
 
 
 def test_names_stay_text(tmp_path, browser):

@@ -1,6 +1,10 @@
 import copy
 import doctest
+import gc
 import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -163,6 +167,146 @@ def test_a_saved_pickled_or_copied_detector_goes_on_alike(cut, options, tmp_path
     expected = one_by_one(detector, events[cut:])
     for twin in twins:
         np.testing.assert_array_equal(one_by_one(twin, events[cut:]), expected)
+
+
+COPIES = {
+    "clone": lambda detector: detector.clone(include_attributes=True),
+    "clone of a pipeline": lambda detector: (compose.Discard("x") | detector).clone(include_attributes=True)[
+        -1
+    ],
+    "copy": copy.copy,
+    "deepcopy": copy.deepcopy,
+}
+
+
+@pytest.mark.parametrize("cut", [20, 500])
+@pytest.mark.parametrize("way", COPIES)
+def test_a_copy_shares_nothing_and_outlives_the_original(way, cut):
+    events = busy_events()
+    detector = taught(events[:cut], **EVERYTHING)
+    before, twin, survivor = pickle.dumps(detector), COPIES[way](detector), COPIES[way](detector)
+    expected = one_by_one(twin, events[cut:])
+    assert pickle.dumps(detector) == before
+    np.testing.assert_array_equal(one_by_one(detector, events[cut:]), expected)
+    del detector, twin
+    gc.collect()
+    np.testing.assert_array_equal(one_by_one(survivor, events[cut:]), expected)
+
+
+def test_threads_that_only_ask_get_their_own_answers():
+    detector = taught(as_events(noise(500, 3)))
+    rows = noise(300, 3, seed=1)
+    questions = [lambda x=x: detector.explain_one(x) for x in ({"a": 9.0}, {"b": -7.0, "c": 1.0})]
+    questions += [
+        lambda: detector.score_one({"a": 1.0, "b": 2.0, "c": 3.0}),
+        lambda: detector.covariance_.tolist(),
+        lambda: detector.score_many(rows).tolist(),
+    ]
+
+    def wrong_answers(ask, expected):
+        return sum(ask() != expected for _ in range(3000))
+
+    answers, interval = [ask() for ask in questions], sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(len(questions)) as pool:
+            assert not any(list(pool.map(wrong_answers, questions, answers)))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("shifted", [0, 10, 60, 300, 2000])
+@pytest.mark.parametrize("options", [{}, {"independent": True}, {"independent": True, "accept_after": "1h"}])
+def test_score_many_does_not_depend_on_the_size_of_the_batch(options, shifted):
+    detector = MahalanobisDetector(**options)
+    detector.learn_many(np.vstack([noise(1000, 3), noise(shifted, 3, seed=1) + 20]))
+    rows = noise(4000, 3, seed=2) + np.repeat([0, 20, 0, 3], 1000)[:, None]
+    np.testing.assert_allclose(detector.score_many(rows)[:1999], detector.score_many(rows[:1999]), rtol=1e-9)
+
+
+@pytest.mark.parametrize("learned", [0, 20, 500])
+def test_a_parameter_that_is_set_takes_effect(learned, tmp_path):
+    events = as_events(noise(500, 3))
+    detector = taught(events[:learned], cutoff="chi2")
+    detector.alpha = 0.2
+    one_by_one(detector, events[learned:])
+    detector.save(tmp_path / "model")
+    for each in (detector, MahalanobisDetector.load(tmp_path / "model")):
+        assert (each.alpha, each.explain_one(events[0]).cutoff) == (0.2, pytest.approx(4.6416, rel=1e-3))
+
+
+@pytest.mark.parametrize(
+    "change", [{"alpha": 2}, {"lags": 1}, {"features": ["a"]}, {"direction": {"z": "up"}}]
+)
+def test_a_parameter_that_cannot_be_set_changes_nothing(six, change):
+    before = pickle.dumps(six)
+    with pytest.raises(UserError, match=next(iter(change))):
+        setattr(six, *next(iter(change.items())))
+    assert pickle.dumps(six) == before
+
+
+def test_a_clone_takes_new_parameters_together():
+    twin = MahalanobisDetector().clone({"season": ["1d"], "time": "at"}, include_attributes=True)
+    assert (twin.season, twin.time) == (["1d"], "at")
+
+
+@pytest.mark.parametrize("independent", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"alpha": alpha} for alpha in (1e-300, 5e-324, 1 - 1e-16)),
+        *({"smoothing": smoothing} for smoothing in (1e-30, 5e-324)),
+        *({name: size} for name in ("sensitivity", "cutoff", "min_change") for size in (1e-300, 1e300)),
+        {"half_life": 1 + 1e-15},
+        {"half_life": 1e308},
+    ],
+    ids=str,
+)
+def test_extreme_options_give_finite_scores(options, independent):
+    events = busy_events(700)
+    events[650] |= {"zone": "new", "b": 1e50}
+    detector = MahalanobisDetector(categorical=["zone"], independent=independent, **options)
+    verdicts = detector.process_many(pd.DataFrame(events))
+    assert np.isfinite([verdicts.distance_squared, verdicts.cutoff, verdicts.p_value]).all()
+    assert np.isfinite(detector.score_one(events[650] | {"zone": "newer"}))
+
+
+@pytest.mark.parametrize("unit", [1, 1.0, 1000, 1e6, 10**9])
+def test_epochs_of_every_unit_are_read_alike_one_by_one(unit):
+    events = [x | {"at": int(x["at"].timestamp()) * unit} for x in busy_events(400)]
+    expected = MahalanobisDetector(time="at").process_many(pd.DataFrame(busy_events(400))).distance_squared
+    np.testing.assert_allclose(one_by_one(MahalanobisDetector(time="at"), events), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("time", [{}, {"at": None}, {"at": pd.NaT}, {"at": "31.03.2024"}, {"at": 10**30}])
+def test_without_a_season_a_missing_or_unreadable_time_is_no_error(time, recwarn):
+    events = [x | time for x in as_events(noise(200, 2))]
+    scores = one_by_one(MahalanobisDetector(time="at"), events)
+    verdicts = MahalanobisDetector(time="at").process_many(pd.DataFrame(events))
+    np.testing.assert_array_equal(verdicts.distance_squared, scores)
+    assert scores[50:].all()
+    assert any("cannot be read" in str(each.message) for each in recwarn) == isinstance(
+        time.get("at"), str | int
+    )
+
+
+def test_scoring_new_levels_keeps_none_of_them():
+    detector = taught([{"zone": zone} for zone in "abc" * 30], categorical=["zone"])
+    for level in range(100):
+        detector.score_one({"zone": str(level)})
+    assert sorted(detector.bank.level_names.values()) == ["a", "b", "c"]
+
+
+def test_one_event_at_a_time_needs_only_its_own_kernel():
+    program = """
+from stream_maha import MahalanobisDetector
+from stream_maha.model import entry
+entry.many, detector = None, MahalanobisDetector()
+for i in range(60):
+    detector.learn_one({"a": i * 7 % 5 / 3})
+assert detector.score_one({"a": 9}) > 20
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_truncated_file_is_refused_by_name(six, tmp_path):

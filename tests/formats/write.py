@@ -24,7 +24,7 @@ LEARNED = 1200  # events; the last one opens an incident
 
 def stream():
     rng = random.Random(0)
-    for i in range(LEARNED + 100):
+    for i in range(LEARNED + 400):
         load, mode = rng.uniform(0, 10), rng.choice(["fast", "slow"])
         a = 2 * load + 3 * math.sin(i * math.pi / 180) + rng.gauss(0, 1) + 80 * (i == LEARNED - 1)
         b = a / 2 + 5 * (mode == "fast") + rng.gauss(0, 1)
@@ -33,13 +33,11 @@ def stream():
 
 
 def go_on(detector, partition, events):
-    """What the saved states make of the next events."""
-    first_score = detector.score_one(events[0])
+    """What the saved states mean. Scores are left out: only textbook mode promises to keep them."""
     outcome = partition.process(records(events, partition.next_offset))
     return {
         "mean": detector.mean_.tolist(),
         "covariance": detector.covariance_.ravel().tolist(),
-        "distances": [first_score, *outcome.verdicts.distance_squared[:2].tolist()],  # one from each model
         "resolved": [alert.incident_id for alert in outcome.alerts if alert.reason][:1],
     }
 
@@ -67,7 +65,7 @@ def main():
         "commit": claim.wanted(),
         "expected": go_on(detector, partition, events[LEARNED:]),
     }
-    (folder / "case.json").write_text(json.dumps(case | {"next": events[LEARNED:]}) + "\n")
+    (folder / "case.json").write_text(json.dumps(case) + "\n")
 
 
 if __name__ == "__main__":

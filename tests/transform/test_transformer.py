@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -255,3 +256,15 @@ def test_without_scikit_learn_the_scaler_works_and_the_transformer_says_what_to_
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "{'a': 0.0}\n"
     assert "pip install scikit-learn" in done.stderr
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["a", "b", "kind"]])
+def test_it_goes_on_from_a_read_only_memory_map(columns, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    frame = pd.DataFrame(rows, columns=["a", "b"]).assign(kind=["x", "y"] * 100 + ["z"] * 100)[columns]
+    fitted, holed = MahalanobisTransformer().fit(frame[:200]), frame[:9].assign(a=np.nan)
+    joblib.dump(fitted, tmp_path / "model")
+    loaded = joblib.load(tmp_path / "model", mmap_mode="r")
+    assert_allclose(loaded.transform(holed), fitted.transform(holed))
+    loaded.partial_fit(frame[200:])
+    assert_allclose(loaded.transform(frame), MahalanobisTransformer().fit_transform(frame), atol=1e-9)

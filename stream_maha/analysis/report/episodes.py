@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_maha.kernels import Bools, Floats
+from stream_maha.kernels import Bools, Floats, Ints
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.partition import Outcome
 
@@ -32,11 +32,17 @@ class Episode:
     alert: Alert  # its worst firing
     slot: int
     start: float
-    end: float  # of its anomalies
+    end: float  # of its anomalies or, with a stuck feature, of the incident
     peak: Peak
     anomalies: int = 0
     labelled: bool = False
+    has_stuck: bool = False
     reason: str | None = None
+
+    def last_until(self, places: Floats, slots: Ints) -> None:
+        """Its entity's rows among these, if it has a stuck feature: that flags no row."""
+        if self.has_stuck:
+            self.end = float(places[slots == self.slot].max(initial=self.end))
 
 
 class Episodes:
@@ -61,9 +67,13 @@ class Episodes:
             if not isinstance(alert := entry[0], Alert):
                 self._anomaly(*entry)
             elif alert.status == "firing":
-                self._fire(alert, int(outcome.slots[row]), float(places[row]), counts[row])
+                episode = self._fire(alert, int(outcome.slots[row]), float(places[row]), counts[row])
+                episode.labelled |= bool(labels[row])
+                episode.has_stuck |= alert.kind == "stuck"
             else:
-                self._resolve(alert)
+                self._resolve(alert, places[:row], outcome.slots[:row])
+        for episode in self._open.values():
+            episode.last_until(places, outcome.slots)
         self._worst = heapq.nlargest(MAX_LISTED, self._worst, key=attrgetter("peak.distance"))
         self._peaks = _thinned(self._peaks)
         if len(self.by_entity) > 2 * _MAX_COUNTED:
@@ -88,10 +98,10 @@ class Episodes:
         if distance > episode.peak.distance:
             episode.peak = Peak(distance, place, episode.alert.entity)
 
-    def _fire(self, alert: Alert, slot: int, place: float, anomalies: int) -> None:
+    def _fire(self, alert: Alert, slot: int, place: float, anomalies: int) -> Episode:
         if episode := self._open.get(alert.incident_id):
             episode.alert = max(episode.alert, alert, key=attrgetter("distance_squared"))
-            return
+            return episode
         if slot in self._in_slot:  # each anomaly fires, and nothing resolves
             self._close(self._in_slot[slot])
         peak = Peak(alert.distance_squared, place, alert.entity)
@@ -102,10 +112,12 @@ class Episodes:
         episode.anomalies = anomalies - 1
         self.count += 1
         self.by_entity[alert.entity] += 1
+        return episode
 
-    def _resolve(self, alert: Alert) -> None:
+    def _resolve(self, alert: Alert, places: Floats, slots: Ints) -> None:
         episode = self._open[alert.incident_id]
         episode.reason = alert.reason
+        episode.last_until(places, slots)
         self._close(episode)
 
     def _close(self, episode: Episode) -> None:

@@ -36,6 +36,8 @@ def render(recording: Recording, title: str) -> str:
     }
     settings, distances, scene = recording.settings, recording.distances, recording.scenes.scene()
     moving = [name for name in _MOVING if getattr(settings.options, name)]
+    if scene and scene.model.is_series:
+        moving.append("the jumps, drift and daily pattern of a series")
     charts = _scene_charts(scene, recording, band=not moving) if scene else {}
     if distances.scored:
         charts["over_time"] = distance_charts.over_time(recording)

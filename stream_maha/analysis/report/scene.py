@@ -45,7 +45,7 @@ class Scene:
 
     @cached_property
     def flags(self) -> Bools:
-        """The features that have only been 0 or 1. They are judged by their frequency, not by a boundary."""
+        """The features that have only been 0 or 1. An ellipse says nothing of those."""
         before = self.values[: self.focus]
         return np.asarray(
             (np.isin(before, (0, 1)) | np.isnan(before)).all(axis=0) & (self.model.covariance.diagonal() > 0)
@@ -92,6 +92,9 @@ class SceneFinder:
         options = replace(self._settings.options, season=())  # the charts show values with their season in
         bank = Bank(options, self._settings.rules, self._settings.time_source)
         bank.process(before.values, before.times)
+        if bank.size and bank.learned(0).is_series:  # with no time source, it has no daily season either
+            bank = Bank(replace(options, independent=False), self._settings.rules)
+            bank.process(before.values, before.times)
         if not bank.size or (model := bank.learned(0)).warming_up:
             return None
         after = self._after.take(self._after.fresh.cumsum() == 0)
