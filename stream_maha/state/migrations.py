@@ -156,7 +156,8 @@ def _variances(totals: Any, columns: Any, lower: Floats) -> Floats:
     for k in range(size):
         links = lower[:, start : (start := start + size - k - 1)]
         scatter[:, k + 1 :] += columns["pivot"][:, k, None] * links * links
-    return scatter / np.maximum(totals["weight"][:, None], 1)
+    scatter /= np.maximum(totals["weight"][:, None], 1)
+    return scatter
 
 
 def _tail(head: Any, dof: int) -> Any:

@@ -215,12 +215,13 @@ def test_threads_that_only_ask_get_their_own_answers():
         sys.setswitchinterval(interval)
 
 
-@pytest.mark.parametrize("shifted", [0, 10, 60, 300, 2000])
+@pytest.mark.parametrize("cutoff", ["adaptive", 100])
+@pytest.mark.parametrize("shifted", [10, 100, 2000])
 @pytest.mark.parametrize("options", [{}, {"independent": True}, {"independent": True, "accept_after": "1h"}])
-def test_score_many_does_not_depend_on_the_size_of_the_batch(options, shifted):
-    detector = MahalanobisDetector(**options)
-    detector.learn_many(np.vstack([noise(1000, 3), noise(shifted, 3, seed=1) + 20]))
-    rows = noise(4000, 3, seed=2) + np.repeat([0, 20, 0, 3], 1000)[:, None]
+def test_score_many_does_not_depend_on_the_size_of_the_batch(options, shifted, cutoff):
+    detector = MahalanobisDetector(cutoff=cutoff, **options)
+    detector.learn_many(np.vstack([noise(1000, 3), noise(shifted, 3, seed=1) + 5]))
+    rows = noise(4000, 3, seed=2) + np.repeat([0, 5, 0, 3], 1000)[:, None]
     np.testing.assert_allclose(detector.score_many(rows)[:1999], detector.score_many(rows[:1999]), rtol=1e-9)
 
 
