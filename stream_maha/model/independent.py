@@ -27,11 +27,17 @@ def learn_independent(
                 weight = (event.knee / event.unsmoothed) ** FALL_OFF
                 # Less would change nothing, but give a constant column a pivot of rounding noise.
                 weight *= weight * event.unsmoothed > 1e-4 * min(f.totals.weight, 1e3)
+            if entity.progress.events < AUTO_HALF_LIFE[0]:
+                # A cluster that warm-up took in is lost in many features' noise, but stands out in its own.
+                limit = settings.tuning.clip / 2 * max(1 + entity.tail.upper_excess, 1.0)
+                weight = min(
+                    weight, clipped_weight(f, work.roles, work.solve.delta, event.present, limit) ** FALL_OFF
+                )
         if not score.dof or event.leverage * f.totals.weight > settings.tuning.clip:
             weight = min(
                 weight, clipped_weight(f, work.roles, work.solve.delta, event.present, settings.tuning.clip)
             )
-        weight *= is_normal
+        weight *= is_normal or not score.dof
     if weight > 0:
         absorb(f, work.row, work.solve, (event.present, event.width), weight, event.decay, widen)
     if entity.progress.next_model_use != IDLE:

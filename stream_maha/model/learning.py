@@ -67,6 +67,7 @@ def learn_event(
             entity.lags[k] = math.nan
         if progress.is_series:
             series.restart_series(entity)
+            series.add_ridge(settings, entity, work, 1.0)  # weights that differ break the old correlations
         elif not incident.is_open:
             relearn(entity)
 

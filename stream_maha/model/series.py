@@ -33,7 +33,7 @@ from stream_maha.model.independent import is_too_wide
 from stream_maha.model.options import LEAST_WARMUP
 from stream_maha.model.scratch import Result, Scratch
 from stream_maha.model.settings import Settings
-from stream_maha.model.state import CANDIDATE, DRIFT, IDLE, JUMP, LEARNING, LEVEL, Entity, MovingMean
+from stream_maha.model.state import CANDIDATE, DRIFT, IDLE, JUMP, LEARNING, LEVEL, Entity, MovingMean, Repeats
 
 
 @inlined
@@ -133,7 +133,7 @@ def renew_reference(settings: Settings, entity: Entity, work: Scratch, at_once: 
     is_ready = at_once or f.totals.events >= max(config.warmup, entity.model.totals.events / 2)
     if not reset_if_overflowed(f) and is_ready:
         copy_factor(f, entity.model)
-        _add_ridge(settings, entity, work)
+        add_ridge(settings, entity, work, settings.tuning.ridge)
     for k in range(len(f.columns)):
         j, size = int(entity.model.columns[k].source), entity.model.columns[k].mean
         for view in range(2 if j < config.judged else 0):
@@ -142,12 +142,13 @@ def renew_reference(settings: Settings, entity: Entity, work: Scratch, at_once: 
                 at_once and marginal.reference_variance > 0 and marginal.events
             ):
                 marginal.reference_weight, marginal.reference_mean = marginal.weight, marginal.mean
-                marginal.reference_variance = _variance_or_floor(settings, marginal.variance, size)
                 repeats = entity.repeats[j]
-                if view == JUMP and repeats.changes > tuning.run:  # one step of a rounded gauge is no jump
-                    marginal.reference_variance = max(
-                        marginal.reference_variance, repeats.smallest_change**2 / 12
-                    )
+                floor = _variance_floor(settings, repeats, marginal.variance, size)
+                if (
+                    view == JUMP and repeats.changes > tuning.run + 1
+                ):  # one step of a rounded gauge is no jump
+                    floor = max(floor, repeats.smallest_change**2 / 12)
+                marginal.reference_variance = max(marginal.variance, floor)
     renew_usual_peaks(settings, entity)
 
 
@@ -168,7 +169,7 @@ def become_series(settings: Settings, entity: Entity, work: Scratch, usual_peak:
             entity.repeats[j].last, entity.repeats[j].changes = math.nan, 0
     level = entity.views[LEVEL]
     level.quiet_peak = level.usual_peak = max(level.quiet_peak, usual_peak)
-    _add_ridge(settings, entity, work)
+    add_ridge(settings, entity, work, settings.tuning.ridge)
 
 
 @helper
@@ -218,14 +219,16 @@ def _is_ready(marginal: Marginal, pace: float) -> bool:
 
 
 @helper
-def _add_ridge(settings: Settings, entity: Entity, work: Scratch) -> None:
+def add_ridge(settings: Settings, entity: Entity, work: Scratch, share: float) -> None:
+    """Add this share of each feature's variance to the reference."""
     f, amounts = entity.model, work.whitened
     for k in range(len(f.columns)):
-        learned = variance(f, k, 0)
-        floored = _variance_or_floor(settings, learned, f.columns[k].mean)
-        amounts[k] = settings.tuning.ridge * learned if floored == learned else floored
+        j, learned, amounts[k] = f.columns[k].source, variance(f, k, 0), 0.0
+        if j < settings.config.judged:
+            floor = _variance_floor(settings, entity.repeats[j], learned, f.columns[k].mean)
+            amounts[k] = max(share * learned, floor)
     for k in range(len(f.columns)):
-        if f.columns[k].source < settings.config.judged and amounts[k] > 0:
+        if amounts[k] > 0:
             for other in range(len(f.columns)):
                 work.solve.delta[other] = other == k
             add_variance(f, work.solve, amounts[k])
@@ -235,8 +238,8 @@ def _add_ridge(settings: Settings, entity: Entity, work: Scratch) -> None:
 
 
 @inlined
-def _variance_or_floor(settings: Settings, learned: float, size: float) -> float:
-    """A feature that varies by rounding noise at most is a constant."""
-    if learned > max((1e-14 * size) ** 2, 1e-240):
-        return learned
+def _variance_floor(settings: Settings, repeats: Repeats, learned: float, size: float) -> float:
+    """0, unless the feature has changed only a few times, or by no more than rounding noise."""
+    if learned > max((1e-14 * size) ** 2, 1e-240) and not 0 < repeats.changes <= settings.tuning.run + 1:
+        return 0.0
     return settings.tuning.ridge * (size * size if abs(size) > 1e-100 else 1e-4)

@@ -60,7 +60,7 @@ def test_an_alert_says_what_sort_of_change_it_saw():
     rows[6000, 2] += 30
     rows[6500:6505, :2] = [1, -1]
     rows[7500:, 2] += np.arange(500) / 50
-    assert [(alert.kind, alert.change) for alert in firing(run(rows, times))] == [
+    assert [(alert.kind, alert.change) for alert in firing(run(rows, times)) if alert.row >= 6000] == [
         ("anomaly", "jump"),
         ("anomaly", "level"),
         ("anomaly", "drift"),

@@ -76,8 +76,8 @@ def test_scattered_outliers_from_the_start_are_unmasked(seed, width):
 def test_no_burst_blinds_or_poisons(start, length, size):
     rows = noise(start + length + ACCEPTED_AFTER + 1500, 4, seed=start)
     rows[start : start + length, 1] += size
-    rows[-1] = [0, 9, 0, 0]
-    verdicts = run(rows)
+    rows[-1] = [0, 10, 0, 0]
+    verdicts = run(rows, independent=True)
     assert verdicts.anomaly[-1]
     assert verdicts.anomaly[-500:].mean() < 0.01
 

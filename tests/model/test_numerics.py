@@ -137,7 +137,7 @@ def test_the_factor_does_not_drift(millions):
     np.testing.assert_allclose(model.learned(0).cholesky, fresh, rtol=1e-6, atol=1e-9)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=400, derandomize=True, deadline=None)
 @given(
     options=st.fixed_dictionaries(
         {},

@@ -43,6 +43,7 @@ def judge_levels(settings: Settings, entity: Entity, work: Scratch, x: Floats) -
         if x[i] == x[i] and total > 0:
             own = entity.levels[first + _place(entity, first, x[i])]
             count = own.count if own.code == x[i] else entity.levels[first + _OTHERS].count
+            count = max(count - (entity.incident.is_open and entity.features[i].reported > 0), 0.0)  # its own
             # The second term doubts a short history: a new level is just no news at the end of a warm-up.
             chance, has_level = count / total + config.alpha * (LEAST_WARMUP / total) ** 3, True
             if chance < config.alpha:

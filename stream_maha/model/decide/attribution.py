@@ -162,7 +162,8 @@ def _blame_under_model(settings: Settings, work: Scratch, result: Result, in_ful
         if work.roles[j] > JUDGED:
             cause.expected = reading.expected
         elif work.shown[j] == YOUNG and reading.part > cause.share:
-            cause.share, cause.expected = reading.part, reading.expected
+            # The mean keeps the parts of a total, which the rest predict equally badly, in their own order.
+            cause.share, cause.expected = (cause.share + reading.part) / 2, reading.expected
     for _ in range(MOST_BLAMED):
         rest = measure_deviation(config, f, work, True)
         is_odd = rest.distance > settings.laws[place_of(rest.dof, NO_TAIL)].cutoff

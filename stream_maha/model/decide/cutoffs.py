@@ -22,7 +22,7 @@ _FIT_EVERY = 16  # events
 def set_adaptive_cutoff(
     settings: Settings, tail: Tail, totals: Totals, regressors: int, event: Event, score: Score
 ) -> None:
-    events = totals.weight**2 / totals.squared_weight
+    events = max(totals.weight**2 / max(totals.squared_weight, 1e-300), 1.0)
     nu = max(events - score.dof - regressors, 2.0)
     scale, place = (events + 1) * (nu + score.dof + regressors - 1) / (events * nu), tail_of(1 / nu)
     law = settings.laws[place_of(score.dof, place)]

@@ -67,7 +67,8 @@ def place_of(dof: int, tail: int) -> int:
 
 @inlined
 def tail_of(inverse_nu: float) -> int:
-    return min(int(_GRID * math.sqrt(inverse_nu)), TAILS - 1)
+    place = _GRID * math.sqrt(inverse_nu)
+    return int(place) if place < TAILS else TAILS - 1  # NaN too, since it indexes the table
 
 
 @inlined

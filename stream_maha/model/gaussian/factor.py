@@ -104,7 +104,7 @@ def mean_squared_correlation(f: Factor, judged: int, variances: Floats) -> float
                 scatter += f.columns[k].pivot * link(f, i, k) * link(f, j, k)
             if f.columns[i].source < judged and variances[i] > 0 and variances[j] > 0:
                 total += 2 * (scatter / divisor(f) / variances[i]) * (scatter / divisor(f) / variances[j])
-    return total / max(judged, 1)
+    return total / judged if 0 < total <= judged * judged else 0.0  # or it overflowed
 
 
 @helper
