@@ -2,6 +2,7 @@
 #   make broker
 #   stream-maha demo --to-kafka 127.0.0.1:9092
 #   stream-maha run --config config/fleet.yaml
+# The events carry simulated time, which runs at 20 minutes a second.
 kafka:
   bootstrap_servers: 127.0.0.1:9092
   topic: fleet

@@ -10,10 +10,11 @@ kafka:
 events:
   features: [cpu, memory, http.latency_ms]  # dots reach into nested objects
   entity: host                      # one model for each value; omit for one model a partition
-  time: ts                          # omit to use the record's timestamp
+  time: ts                          # makes each host's events a series; omit to use the record's timestamp
 
-detector:
-  alpha: 0.001                      # the share of normal events that may pass the cutoff
+alerts:
+  sensitivity: 1                    # higher finds more, and raises more false alerts
+  accept_after: 24h                 # when a change that lasts becomes the new normal; or never
 
 metrics:
   host: 127.0.0.1

@@ -13,6 +13,7 @@ events:
   max_entities: 250000              # for each partition
 
 detector:
+  independent: true
   alpha: 0.0001
   direction: {amount: up}
 

@@ -9,11 +9,12 @@ events:
   time: ts
 
 detector:
-  season: [1d, 7d]                  # finds "high for 3 a.m."
+  season: [1d, 7d]                  # the day is learned anyway; this adds "high for a Sunday"
   timezone: Europe/Berlin           # the clock that the users live by
-  smoothing: 0.2                    # adds up small shifts that last
+  half_life: 28d                    # what was learned four weeks ago counts half
   direction: {latency_ms: up, errors: up}
   min_change: {latency_ms: 20}      # in the feature's own unit
 
 alerts:
+  accept_after: never               # an incident stays open until the service is back
   silence: 30m                      # an incident closes when its service sends nothing for this long

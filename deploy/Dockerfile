@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t stream-maha:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t stream-maha:0.2.0 .
 FROM python:3.11.13-slim-bookworm AS base
 # numba's cache is keyed by the CPU. Code for the architecture's baseline fits every machine.
 ENV PATH=/opt/venv/bin:$PATH NUMBA_CPU_NAME=generic PYTHONUNBUFFERED=1

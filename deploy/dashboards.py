@@ -48,14 +48,14 @@ def anomalies() -> dashboard.Dashboard:
         ),
         _lines(
             "Quantiles against the cutoff",
-            "Squared distance. At the default alpha, p99.9 of healthy data is near the cutoff.",
+            "Squared distance. At the default alpha, p99.9 of healthy data is near the cutoff or under it.",
             "short",
             {f"p{share * 100:g}": f"histogram_quantile({share}, {buckets})" for share in (0.5, 0.99, 0.999)}
             | {"cutoff": f"avg({_series('cutoff')})"},
         ).scale_distribution(common.ScaleDistributionConfig().type(kinds.ScaleDistribution.LOG).log(10)),
         _lines(
             "Anomaly rate against alpha",
-            "The share of scored events past the cutoff. Healthy data stays near alpha.",
+            "The share of scored events past the cutoff. Healthy data stays near alpha, and a series far under it.",
             "percentunit",
             {
                 "observed": f"{_rate('anomalies_total')} / {_rate('distance_squared_count')}",

@@ -22,6 +22,16 @@ def random_batches(count, rng):
     return [slice(*bounds) for bounds in pairwise([0, *ends[ends < count].tolist(), count])]
 
 
+def series(count, rng):
+    """Four days with a daily cycle, spikes, a leak and a frozen feature."""
+    rows = rng.normal(size=(count, len(FEATURES)))
+    rows[:, 2:] += 3 * np.sin(np.arange(count) * np.pi / 1440)[:, None]
+    rows[np.arange(501, count, 1001), np.arange(12) % 9] += 40
+    rows[9000:9900, 0] += np.linspace(0, 6, 900)
+    rows[10_700:11_000, 1] = rows[10_700, 1]
+    return [dict(zip(FEATURES, row, strict=True)) for row in rows.round(4).tolist()]
+
+
 def scores_of(verdicts):
     return np.column_stack([getattr(verdicts, column) for column in COLUMNS])
 
@@ -54,29 +64,32 @@ def through_process_many(options, rows, path, rng):
 
 def one_at_a_time(options, rows):
     detector = MahalanobisDetector(FEATURES, **options)
-    for row in rows.tolist():
-        event = dict(zip(FEATURES, row, strict=True))
+    for event in rows.iter_rows(named=True):
         yield detector.score_one(event)
         detector.learn_one(event)
 
 
 @pytest.mark.parametrize(
     ("topic", "count", "hosts", "options"),
-    [("replay", 49_097, 1, {}), (None, 12_000, 3, {"lags": 1, "smoothing": 0.3, "half_life": 500})],
-    ids=["defaults", "entities with memory"],
+    [
+        ("replay", 49_097, 1, {"independent": True}),
+        (None, 12_000, 3, {"independent": True, "lags": 1, "smoothing": 0.3, "half_life": 500}),
+        (None, 12_000, 2, {"time": "ts", "half_life": "3d"}),
+    ],
+    ids=["independent events", "entities with memory", "series"],
 )
-def test_every_route_agrees_on_shuttle(deploy, tmp_path, topic, count, hosts, options):
+def test_every_route_agrees(deploy, tmp_path, topic, count, hosts, options):
     rng = np.random.default_rng(hosts)
-    events = [
-        x | {"ts": 1_700_000_000 + i, "host": f"h{i % hosts}"}
-        for i, (x, _) in enumerate(Shuttle().take(count))
-    ]
-    roles = {"features": FEATURES, "entity": "host" if hosts > 1 else None}
+    time = options.get("time")
+    readings = series(count, rng) if time else (x for x, _ in Shuttle().take(count))
+    events = [x | {"ts": 1_700_000_000 + 30 * i, "host": f"h{i % hosts}"} for i, x in enumerate(readings)]
+    roles = {"features": FEATURES, "entity": "host" if hosts > 1 else None, "time": "ts"}
     deployment = deploy(topic=topic, events=roles, detector=options)
     scores, alerts = through_kafka(deployment, events, rng), deployment.alerts()
-    assert len(scores) == count and len(alerts) > 50
+    assert len(scores) == count and len(alerts) > 10
+    assert not time or {alert.get("change", alert["kind"]) for alert in alerts} >= {"jump", "drift", "stuck"}
 
-    (frame := pl.DataFrame(events)).write_csv(file := tmp_path / "shuttle.csv")
+    (frame := pl.DataFrame(events)).write_csv(file := tmp_path / "events.csv")
     replay = stream_maha("replay", file, "--config", deployment.path, "--scores", tmp_path / "scores.csv")
     assert replay.returncode == 0, replay.stderr
     np.testing.assert_array_equal(pl.read_csv(tmp_path / "scores.csv")[COLUMNS].to_numpy(), scores)
@@ -85,6 +98,6 @@ def test_every_route_agrees_on_shuttle(deploy, tmp_path, topic, count, hosts, op
     assert [json.loads(line) | blank for line in replay.stdout.splitlines()] == [a | blank for a in alerts]
 
     for host in range(hosts):
-        rows, expected = frame[FEATURES].to_numpy()[host::hosts], scores[host::hosts]
+        rows, expected = frame[FEATURES + ["ts"] * bool(time)][host::hosts], scores[host::hosts]
         np.testing.assert_array_equal(through_process_many(options, rows, tmp_path / "model", rng), expected)
         np.testing.assert_array_equal(list(one_at_a_time(options, rows)), expected[:, 0])

@@ -15,7 +15,7 @@ labels:
 images:
   - name: stream-maha
     newName: stream-maha  # where you pushed the image that deploy/Dockerfile builds
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Generated names carry a hash of the content, so an edit restarts the workers.
 configMapGenerator:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import typer
@@ -94,4 +95,8 @@ def _try_sample(config: "Config") -> Iterator["Finding"]:
     if settings.entity:
         limit = f"{settings.max_entities * each / 1e6:,.0f} MB a partition at events.max_entities"
         text += f"; {each:,} bytes an entity, so up to {limit}"
+        if settings.options.independent is None:
+            alone = replace(settings, options=replace(settings.options, independent=True))
+            if (least := Partition(alone, kafka.topic, 0).bytes_per_entity) < each:
+                text += f"; {least:,} bytes if each event stands alone and detector.independent says so"
     yield Finding("ok", text)

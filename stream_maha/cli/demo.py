@@ -32,7 +32,7 @@ def demo(
 
 
 def _watch(port: int, duration: float | None) -> None:
-    typer.echo("Starting. The first run compiles the kernels, which takes some seconds.", err=True)
+    typer.echo("Starting. The first run compiles the kernels, which takes about a minute.", err=True)
 
     from stream_maha.cli.demo_view import Scene, demo_view
     from stream_maha.connectors.fleet import SETTINGS, LiveFleet

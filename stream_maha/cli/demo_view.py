@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 
 import numpy as np
 from rich.console import Console, ConsoleOptions
@@ -15,16 +14,18 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from stream_maha.cli.dot_plot import DotPlot, Dots
-from stream_maha.connectors.fleet import FEATURES, HOSTS, TICKS_PER_SECOND, Fleet
+from stream_maha.connectors.fleet import FEATURES, HOSTS, TICK_SECONDS, TICKS_PER_SECOND, Fleet
 from stream_maha.kernels import Floats
 from stream_maha.pipeline.alerts import Alert
 from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.service.logs import causes, describe
 from stream_maha.service.loop import Observer
 
-_WINDOW = 20  # seconds of events in the plots
+_HOURS = 8  # of simulated time in the plots
+_WINDOW, _TIME_LABELS = _HOURS * 3600, (f"{_HOURS} hours ago", "now")
 _FRAME_SECONDS, _STATUS_SECONDS = 0.2, 5
-_DECADES = 3.5  # the distance axis runs from 1 to 10 to this power
+_LOWEST, _DECADES = -1.5, 3.5  # the distance axis, in powers of ten of the cutoff
+_FLEET = f"{len(HOSTS)} simulated hosts, {TICKS_PER_SECOND * TICK_SECONDS // 60} minutes a second"
 _STATES = {
     None: ("● firing", "bold red"),
     "recovered": ("✓ recovered", "green"),
@@ -41,7 +42,7 @@ def demo_view(scene: "Scene") -> Iterator[Observer]:
         with Live(console=console, screen=True, auto_refresh=False) as live:
             yield _Screen(scene, live)
     else:
-        print(f"Watching {len(HOSTS)} simulated hosts. Metrics are at {scene.url}", flush=True)
+        print(f"Watching {_FLEET}. Metrics are at {scene.url}", flush=True)
         yield _Lines(scene)
     print(scene.status().plain, flush=True)
 
@@ -66,7 +67,8 @@ class Scene:
         self._arrivals.append((time.monotonic(), self._events))
         columns = (events.times, verdicts.distance_squared, verdicts.cutoff, verdicts.anomaly, outcome.slots)
         rows = np.column_stack((*columns, events.values))[verdicts.scored]
-        self._recent = np.vstack((self._recent[self._recent[:, 0] > self.fleet.now - _WINDOW], rows))
+        rows = np.vstack((self._recent, rows))
+        self._recent = rows[rows[:, 0] > self.fleet.now - _WINDOW]
         for alert in outcome.alerts:
             if alert.reason is None:
                 self._alerts += 1
@@ -91,65 +93,70 @@ class Scene:
             Text.assemble((figure, "bold"), f" {name}") for name, figure in figures.items()
         )
 
+    def origin(self, alert: Alert) -> tuple[str, str | None]:
+        """The alert's simulated time, and the kind of fault that was planted then."""
+        assert alert.time is not None
+        fault = self.fleet.fault_at(alert.key.decode(), alert.time.timestamp())
+        return f"{alert.time.astimezone():%a %H:%M}", fault.kind if fault else None
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Layout]:
         title = Text.assemble((" stream-maha ", "bold black on cyan"), "  ", self.status())
         plots, screen = Layout(ratio=3), Layout()
         plots.split_row(Layout(self._distances(), ratio=3), Layout(self._scatter(), ratio=2))
-        footer = Text(f" {len(HOSTS)} hosts   Metrics: {self.url}   Ctrl-C quits", "dim")
+        footer = Text(f" {_FLEET}   Metrics: {self.url}   Ctrl-C quits", "dim")
         table = self._table(wide=options.max_width >= 100)
         screen.split_column(Layout(title, size=1), plots, Layout(table, ratio=2), Layout(footer, size=1))
         yield screen
 
     def _distances(self) -> Panel:
         times, distances, cutoffs, anomaly = self._recent[:, :4].T
-        x, y = 1 + (times - self.fleet.now) / _WINDOW, np.log10(np.maximum(distances, 1)) / _DECADES
-        cutoff = float(np.median(cutoffs[-len(HOSTS) :])) if len(cutoffs) else 1.0
-        across = np.linspace(0, 1, 500)
-        normal = (anomaly == 0) & (distances > 1) & (np.arange(len(x)) % 7 == self._phase())
+        x, y = self._across(times), (np.log10(np.maximum(distances / cutoffs, 1e-9)) - _LOWEST) / _DECADES
+        line = np.linspace(0, 1, 500)
+        normal = (anomaly == 0) & (y > 0) & (np.arange(len(x)) % 7 == self._phase())
         layers = [
             Dots(x[normal], y[normal], "cyan"),
-            Dots(across, np.full_like(across, np.log10(cutoff) / _DECADES), "yellow"),
+            Dots(line, np.full_like(line, -_LOWEST / _DECADES), "yellow"),
             Dots(x[anomaly > 0], y[anomaly > 0], "bold red"),
         ]
         plot = DotPlot(
-            layers,
-            lambda height: f"{float(f'{10 ** (height * _DECADES):.1g}'):g}",
-            (f"{_WINDOW} s ago", "now"),
+            layers, lambda height: f"{float(f'{10 ** (_LOWEST + height * _DECADES):.1g}'):g}", _TIME_LABELS
         )
-        return _panel(plot, Text.assemble("Squared distance, ", (f"cutoff {cutoff:.0f}", "yellow")))
+        return _panel(plot, Text.assemble("Squared distance, in multiples of its ", ("cutoff", "yellow")))
+
+    def _across(self, times: Floats) -> Floats:
+        return 1 + (times - self.fleet.now) / _WINDOW
 
     def _phase(self) -> int:
         """Keeps the same events in the thinned cloud as the window moves on."""
         return (len(self._recent) - self._events) % 7
 
     def _scatter(self) -> Panel:
+        """The feature last blamed, over time; but CPU against requests, where its fault shows."""
         slot, host, feature = self._focus
-        other = "cpu" if feature == "requests" else "requests"
         rows = self._recent[self._recent[:, 4] == slot]
-        (x, left, right), (y, low, high) = (_scaled(rows[:, 5 + FEATURES.index(f)]) for f in (other, feature))
+        y, low, high = _scaled(rows[:, 5 + FEATURES.index(feature)])
+        x, labels = self._across(rows[:, 0]), _TIME_LABELS
+        if feature == "cpu":
+            x, left, right = _scaled(rows[:, 5 + FEATURES.index("requests")])
+            labels = (f"{left:.0f}", f"{right:.0f} requests")
         odd = rows[:, 3] > 0
         layers = [Dots(x[~odd], y[~odd], "cyan"), Dots(x[odd], y[odd], "bold red")]
-        plot = DotPlot(
-            layers,
-            lambda height: f"{low + height * (high - low):.0f}",
-            (f"{left:.0f}", f"{right:.0f} {other}"),
-        )
+        plot = DotPlot(layers, lambda height: f"{low + height * (high - low):.0f}", labels)
         return _panel(plot, Text.assemble((host, "bold"), f": {feature}"))
 
     def _table(self, wide: bool) -> Panel:
-        widths = {"time": 8, "state": 12, "host": 6, "cause": None, "planted fault": 18}
+        widths = {"time": 9, "state": 12, "host": 6, "cause": None, "planted fault": 18}
         columns = [Column(name, width=w, ratio=None if w else 1, no_wrap=True) for name, w in widths.items()]
         first = 0 if wide else 1
         table = Table(*columns[first:], box=None, expand=True, header_style="dim", pad_edge=False)
         for alert, reason in reversed(self._incidents.values()):
-            when = (alert.time or datetime.now()).astimezone()
-            planted = self.fleet.fault_at(alert.key.decode(), when.timestamp())
+            when, planted = self.origin(alert)
             cells = (
-                f"{when:%H:%M:%S}",
+                when,
                 Text(*_STATES[reason]),
                 Text(alert.key.decode(), "bold"),
                 Text(causes(alert)),
-                Text(planted.kind, "magenta") if planted else Text("none: chance", "dim"),
+                Text(planted, "magenta") if planted else Text("none: chance", "dim"),
             )
             table.add_row(*cells[first:])
         return _panel(table, Text("Incidents"))
@@ -171,12 +178,9 @@ class _Lines:
 
     def __call__(self, partition: Partition, outcome: Outcome) -> None:
         for alert in outcome.alerts:
-            when = (alert.time or datetime.now()).astimezone()
-            planted = not alert.reason and self._scene.fleet.fault_at(alert.key.decode(), when.timestamp())
-            print(
-                f"{when:%H:%M:%S} {describe(alert)}{f' [planted: {planted.kind}]' if planted else ''}",
-                flush=True,
-            )
+            when, planted = self._scene.origin(alert)
+            remark = f" [planted: {planted}]" if planted and not alert.reason else ""
+            print(f"{when} {describe(alert)}{remark}", flush=True)
         if time.monotonic() > self._reported + _STATUS_SECONDS:
             print(self._scene.status().plain, flush=True)
             self._reported = time.monotonic()

@@ -35,13 +35,20 @@ events:
   # categorical: []
 {left_out}
 detector:
-  # The share of normal events that may pass the cutoff. `stream-maha calibrate` helps to choose it.
+  # true if each event stands alone, as payments do; false for readings of a state, such as a host's metrics.
+  # Unset, events with a time field are taken as such a series.
+  # independent: true
+  # The most that may pass the cutoff, as a share of normal events. A series flags far fewer.
   alpha: {alpha}
-  # After this many of an entity's events, what was learned before counts half.
+  # What was learned counts half after this long, such as 14d, or after this many of an entity's events.
   half_life: {half_life}
-  # Cycles to expect, so that "high for 3 a.m." is found.
+  # Cycles to expect. A series learns the daily one unasked.
   # season: [1d, 7d]
   # timezone: UTC
+
+# alerts:
+#   sensitivity: 1     # higher finds more, and raises more false alerts
+#   accept_after: 24h  # when a change that lasts becomes the new normal; or never
 """
 _KAFKA = """\
 kafka:

@@ -105,10 +105,13 @@ def _model(bank: "Bank", slot: int, title: str) -> Iterator[str]:
     import numpy as np
 
     learned, features = bank.learned(slot), [str(name) for name in bank.options.judged]
-    state = "warming up" if learned.warming_up else f"cutoff {learned.cutoff:.4g}"
+    kind = "a series" if learned.is_series else "independent events"
+    state = "warming up" if learned.warming_up else f"cutoff {learned.cutoff:.4g}, judged as {kind}"
     yield f"{title}: {learned.events:,} events, {state}"
     if bank.options.season:
         yield "  (as differences from the seasonal profile)"
+    elif learned.is_series and bank.time:
+        yield "  (deviations and correlations leave out any daily pattern)"
     deviations = np.sqrt(np.diag(learned.covariance))
     width = max(map(len, [*features, "feature"]))
     yield f"  {'feature':<{width}} {'mean':>12} {'deviation':>12}"

@@ -10,6 +10,7 @@ from stream_maha.pipeline.partition import Outcome, Partition
 from stream_maha.service.config import LogSettings
 
 _ALERT_BURST, _ALERTS_PER_SECOND = 2000, 100
+_VERBS: dict[str | None, str] = {"jump": "jumped to ", "drift": "drifted to "}
 _log = logging.getLogger("stream_maha.alerts")
 
 
@@ -34,15 +35,16 @@ def describe(alert: Alert) -> str:
     head = f"{alert.status} {printable(alert.key.decode())}"
     if alert.reason:
         return f"{head}: {alert.reason} after {alert.count} {'anomaly' if alert.count == 1 else 'anomalies'}"
-    return (
-        f"{head}: {causes(alert)}; squared distance {alert.distance_squared:.4g}, cutoff {alert.cutoff:.3g}"
-    )
+    score = f"; squared distance {alert.distance_squared:.4g}, cutoff {alert.cutoff:.3g}"
+    return f"{head}: {causes(alert)}{'' if alert.kind == 'stuck' else score}"
 
 
 def causes(alert: Alert) -> str:
-    """The features that carry a fair part of the blame."""
+    """The features that carry a fair part of the blame, and what they did."""
+    if alert.kind == "stuck":
+        return printable(", ".join(f"{each.feature} stuck at {_value(each.value)}" for each in alert.top))
     blamed = [*alert.top[:1], *(cause for cause in alert.top[1:] if cause.share >= 0.2)]
-    return printable(", ".join(map(_cause, blamed)))
+    return printable(", ".join(_cause(cause, alert.change) for cause in blamed))
 
 
 class AlertLog:
@@ -97,9 +99,12 @@ def _timestamp(record: logging.LogRecord) -> str:
     )
 
 
-def _cause(cause: Cause) -> str:
-    value, expected = (
-        format(v, ".0f" if 1e3 <= abs(v) < 1e15 else ".4g") if isinstance(v, float) else repr(v)
-        for v in (cause.value, cause.expected)
-    )
-    return f"{cause.feature} {value} (expected {expected})"
+def _cause(cause: Cause, change: str | None) -> str:
+    verb = _VERBS.get(change, "") if isinstance(cause.value, float) else ""
+    return f"{cause.feature} {verb}{_value(cause.value)} (expected {_value(cause.expected)})"
+
+
+def _value(value: float | str | None) -> str:
+    if not isinstance(value, float):
+        return repr(value)
+    return format(value, ".0f" if 1e3 <= abs(value) < 1e15 else ".4g")

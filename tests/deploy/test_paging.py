@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import poisson
 
-from benchmarks.paging import PAGING_SURPRISE, STREAMS, bound, run
+from benchmarks.paging import PAGING_SURPRISE, STREAMS, bound, clean_series, run, run_series
 from stream_maha.model.bank import Bank
 from stream_maha.model.options import Options
 from stream_maha.pipeline.settings import Settings
@@ -36,3 +36,21 @@ def test_an_extreme_or_sustained_fault_pages(length, shift):
     closed = (n for n in verdicts.notices if n.reason)
     paged = {n.slot for n in closed if surprise(fired[n.slot], n.anomalies, settings) >= PAGING_SURPRISE}
     assert len(paged) >= 0.95 * models
+
+
+@pytest.mark.parametrize("step", [10, 60])
+def test_clean_series_hardly_ever_page(step):
+    found = [each for seed in range(20) for each in run_series(clean_series(seed, 10, step), step)]
+    assert sum(each >= PAGING_SURPRISE for each in found) <= 2  # in 200 days
+
+
+@pytest.mark.parametrize("step", [10, 60, 300])
+@pytest.mark.parametrize("fault", ["shift", "leak", "stuck"])
+def test_a_lasting_fault_of_a_series_pages(fault, step):
+    for seed in range(5):
+        values = clean_series(seed, 5, step)
+        during = values[4 * 86400 // step :][: 6 * 3600 // step, 7]
+        during[:] = {"shift": during + 8, "leak": during + np.linspace(0, 10, len(during)), "stuck": 0.1}[
+            fault
+        ]
+        assert max(run_series(values, step), default=0) >= PAGING_SURPRISE, seed

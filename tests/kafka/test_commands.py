@@ -11,6 +11,7 @@ from stream_maha.connectors.kafka.cluster import Cluster
 from stream_maha.connectors.kafka.settings import KafkaSettings
 from stream_maha.errors import UserError
 from tests.kafka.workers import events, invoke
+from tests.pipeline.streams import DAY, feed, normal, partition
 
 
 def check(deployment):
@@ -26,6 +27,15 @@ def test_check_of_a_sound_setup_changes_nothing(deploy, broker):
     assert "300 of the newest 300 messages" in report and "the 3 models in this sample" in report
     assert report.count("will be created") == 2
     assert not broker.partitions(deployment.alerts_topic) and not deployment.committed()
+
+
+def test_check_sizes_a_series_and_independent_events(deploy):
+    deployment = deploy()
+    deployment.produce(values := events(10))
+    series, alone = re.search(r"([\d,]+) bytes an entity.*; ([\d,]+) bytes if", check(deployment)[1]).groups()
+    assert series == f"{deployment.undisturbed(values)[0].bytes_per_entity:,}"
+    deployment.configure(detector={"independent": True})
+    assert re.search(f"{alone} bytes an entity.*max_entities$", check(deployment)[1])
 
 
 def test_check_names_each_fault(deploy, broker):
@@ -91,11 +101,21 @@ def test_inspect_a_saved_detector(tmp_path):
     detector.learn_many(rows)
     detector.save(path)
     status, report = invoke("inspect", path)
-    assert status == 0 and "500 events, cutoff" in report
+    assert status == 0 and re.search("500 events, cutoff .*, judged as independent events", report)
     np.testing.assert_allclose(table(report).T, [rows.mean(0), rows.std(0, ddof=1)], rtol=1e-5)
     assert re.findall(r"(.+): correlation (.+)", report) == [
         ("  a and b", f"{np.corrcoef(rows.T)[0, 1]:+.3f}")
     ]
+
+
+def test_inspect_a_series_with_a_stuck_feature(tmp_path):
+    target = partition()
+    feed(target, normal(DAY, step=60) + [e | {"b": 0.25} for e in normal(3600, start=DAY, step=60)])
+    (tmp_path / "snapshot").write_bytes(b"".join(target.snapshot()))
+    report = invoke("inspect", tmp_path / "snapshot")[1]
+    assert re.search(
+        r"firing web: b stuck at 0.25\n.*web: 1,500 events, cutoff .*, judged as a series", report
+    )
 
 
 @pytest.mark.parametrize("in_directory", [False, True])

@@ -9,7 +9,7 @@ from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.partition import Partition
 from stream_maha.pipeline.settings import Settings
 
-START = 1_700_000_000
+START, DAY = 1_700_000_000, 86400
 
 
 def settings(

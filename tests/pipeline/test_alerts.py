@@ -3,10 +3,10 @@ import json
 import pytest
 
 from stream_maha.model.options import IncidentRules
-from tests.pipeline.streams import feed, normal, partition, spike
+from tests.pipeline.streams import DAY, feed, normal, partition, spike, state
 
 FIRING_KEYS = {"id", "incident_id", "status", "entity", "time", "topic", "partition", "offset"}
-FIRING_KEYS |= {"distance_squared", "cutoff", "p_value", "top"}
+FIRING_KEYS |= {"distance_squared", "cutoff", "p_value", "top", "kind", "change"}
 
 
 def as_json(alert):
@@ -29,6 +29,7 @@ def test_an_incident_fires_and_resolves():
     assert (firing["offset"], firing["time"]) == (200, "2023-11-14T22:16:40Z")
     assert firing["distance_squared"] > firing["cutoff"]
     assert firing["p_value"] < 0.001
+    assert (firing["kind"], firing["change"]) == (resolved["kind"], resolved["change"]) == ("anomaly", "jump")
     blamed = {
         "feature": "a",
         "value": 500,
@@ -60,10 +61,52 @@ def test_an_open_incident_shows_its_current_count():
     assert [incident.count for incident in target.open_incidents] == [3]
 
 
-def test_a_lasting_change_resolves_as_the_new_normal():
-    target, _ = with_open_incident(["web"])
-    shifted = [{**event, "a": event["a"] + 500} for event in normal(1000, start=201)]
-    assert [alert.reason for alert in feed(target, shifted).alerts] == ["new_normal"]
+@pytest.mark.parametrize("independent", [False, True])
+@pytest.mark.parametrize(("accept_after", "hours"), [("24h", [24]), ("3h", [3]), ("never", [])])
+def test_a_lasting_change_is_open_until_it_is_accepted(independent, accept_after, hours):
+    target = partition(rules=IncidentRules(accept_after=accept_after), independent=independent)
+    feed(target, normal(2 * DAY, step=60))
+    shifted = [{**event, "a": event["a"] + 500} for event in normal(2 * DAY, start=2 * DAY, step=60)]
+    firing, *ends = feed(target, shifted).alerts
+    assert [(end.reason, end.incident_id) for end in ends] == [("new_normal", firing.incident_id)] * len(
+        hours
+    )
+    assert [end.duration_seconds / 3600 for end in ends] == pytest.approx(hours, abs=0.1)
+    assert len(target.open_incidents) == 1 - len(hours)
+
+
+def test_a_slow_leak_is_reported_as_a_drift():
+    target = partition()
+    feed(target, normal(3 * DAY, step=60))
+    later = normal(6 * 3600, start=3 * DAY, step=60)
+    first = feed(target, [event | {"b": event["b"] + i / 90} for i, event in enumerate(later)]).alerts[0]
+    assert (first.kind, first.change, first.top[0].feature) == ("anomaly", "drift", "b")
+
+
+def test_a_stuck_feature_fires_and_recovers_when_it_moves_again():
+    target = partition()
+    feed(target, normal(2 * DAY, step=60))
+    outcome = feed(target, [event | {"b": 0.25} for event in normal(7200, start=2 * DAY, step=60)])
+    [firing] = map(as_json, outcome.alerts)
+    assert set(firing) == FIRING_KEYS - {"change"} and firing["kind"] == "stuck"
+    assert [(cause["feature"], cause["value"], cause["share"]) for cause in firing["top"]] == [("b", 0.25, 1)]
+    assert not outcome.verdicts.anomaly.any()
+    target = type(target).restore(state(target), target.settings, "events", 3)
+    [end] = feed(target, normal(3600, start=2 * DAY + 7200, step=60)).alerts
+    assert (end.reason, end.kind, end.incident_id) == ("recovered", "stuck", firing["incident_id"])
+
+
+def test_sensitivity_decides_whether_a_mild_spike_fires():
+    fired = []
+    for sensitivity in (0.5, 1, 3):
+        target = partition(rules=IncidentRules(sensitivity=sensitivity))
+        feed(target, normal(2 * DAY, step=60))
+        sizes = range(2, 40)
+        copies = (type(target).restore(state(target), target.settings, "events", 3) for _ in sizes)
+        fired.append(
+            sum(bool(feed(c, [spike(2 * DAY, a=a / 2)]).alerts) for c, a in zip(copies, sizes, strict=True))
+        )
+    assert 0 < fired[0] < fired[1] < fired[2]
 
 
 def test_every_anomaly_is_its_own_alert():

@@ -1,4 +1,7 @@
+import json
+from dataclasses import replace
 from datetime import timedelta
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ from stream_maha.model.options import IncidentRules
 from stream_maha.pipeline.batches import Events, Records, Spans
 from stream_maha.pipeline.partition import Partition, SettingsChanged, spread_entities
 from stream_maha.state.archive import ArchiveError
-from tests.pipeline.streams import START, feed, normal, partition, settings, spike, state
+from tests.pipeline.streams import DAY, START, feed, normal, partition, settings, spike, state
 
 
 def restore(data, **changes):
@@ -77,7 +80,7 @@ def test_a_million_one_offs_leave_the_busy_models_alone():
         evictions += outcome.evictions
         assert first == 0 or outcome.verdicts.scored[::50].all()
     assert (target.entities, evictions) == (1000, 980_010 - 1000)
-    assert len(state(target)) < 2_000_000
+    assert len(state(target)) < 1000 * target.bytes_per_entity + 500_000
 
 
 def test_an_empty_batch_moves_the_offset_and_an_empty_snapshot_keeps_it():
@@ -86,6 +89,33 @@ def test_an_empty_batch_moves_the_offset_and_an_empty_snapshot_keeps_it():
     assert not target.process(Records.from_values([], 5000)).alerts
     restored = restore(state(target))
     assert (restored.next_offset, restored.entities, restored.notes) == (5000, 0, {"by": "test"})
+
+
+SERIES, INDEPENDENT, UNTIMED = {}, {"independent": True}, {"time": None}
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize(("before", "after"), [*permutations([SERIES, INDEPENDENT, UNTIMED], 2)], ids=str)
+def test_another_kind_of_stream_keeps_the_model_and_its_incident(before, after, is_open):
+    def send(events):  # with the same times on the records, for when no field is named
+        values = [json.dumps(event).encode() for event in events]
+        records = Records.from_values(values, target.next_offset)
+        return target.process(replace(records, times=np.array([float(event["ts"]) for event in events])))
+
+    target = partition(**before)
+    send(normal(2 * DAY, step=60))
+    fired = send([spike(2 * DAY, a=500 * is_open)]).alerts
+    old, target = target.bank.learned(0), restore(state(target), **after)
+    assert target.bank.learned(0).events == old.events
+    assert [incident.alert for incident in target.open_incidents] == fired and len(fired) == is_open
+
+    going_on = send([spike(2 * DAY + 60, a=500 * is_open)])
+    assert going_on.verdicts.anomaly.tolist() == [is_open] and not going_on.alerts
+    later = send(normal(2 * DAY, start=2 * DAY + 120, step=60))
+    assert later.verdicts.scored.all()
+    assert [(a.incident_id, a.reason) for a in later.alerts] == [(a.incident_id, "recovered") for a in fired]
+    assert after == UNTIMED or target.bank.learned(0).is_series == (after == SERIES)
+    assert [alert.top[0].feature for alert in send([spike(4 * DAY + 120, a=0, b=20)]).alerts] == ["b"]
 
 
 def test_changing_alpha_keeps_what_was_learned():

@@ -1,3 +1,4 @@
+import math
 import os
 import re
 import shlex
@@ -98,6 +99,30 @@ def test_the_environment_alone_is_a_whole_config(load):
     assert (settings.rules.silence, config.log.level) == (120, "debug")
 
 
+@pytest.mark.parametrize("in_environment", [False, True])
+@pytest.mark.parametrize(
+    ("key", "text", "attribute", "expected"),
+    [
+        ("detector.independent", "true", "independent", True),
+        ("detector.independent", "False", "independent", False),
+        ("detector.independent", "null", "independent", None),
+        ("detector.half_life", "14d", "half_lives", (math.inf, 14 * 86400)),
+        ("detector.half_life", "500", "half_lives", (500, math.inf)),
+        ("detector.half_life", "auto", "half_life", "auto"),
+        ("alerts.sensitivity", "2.5", "sensitivity", 2.5),
+        ("alerts.accept_after", "6h", "accept_seconds", 21600),
+        ("alerts.accept_after", "90", "accept_seconds", 90),
+        ("alerts.accept_after", "never", "accept_seconds", math.inf),
+        ("alerts.quiet_events", "5", "quiet_events", 5),
+    ],
+)
+def test_the_keys_for_series_and_incidents(load, in_environment, key, text, attribute, expected):
+    section, name = key.split(".")
+    variable = {f"{section}__{name}".upper(): text}
+    settings = (load(**variable) if in_environment else load(f"{section}: {{{name}: {text}}}")).settings()
+    assert getattr(settings.options if section == "detector" else settings.rules, attribute) == expected
+
+
 def test_arguments_beat_the_environment_which_beats_the_file(load):
     text = "events: {features: [a], entity: host, time: ts}\ndetector: {alpha: 1e-2, lags: 1, context: [c]}"
     settings = load(text, DETECTOR__LAGS="2", EVENTS__ENTITY="pod").settings(time="at")
@@ -154,6 +179,17 @@ def test_field_roles_go_under_either_section(load):
         ("detector: {alpha: 5}", {}, ["alpha cannot be 5", "between 0 and 1"]),
         ("detector: {season: [[1d]]}", {}, ["season", "1d"]),
         ("detector: {features: [cpu], direction: {cpus: up}}", {}, ["'cpus'", "Did you mean 'cpu'"]),
+        ("detector: {independent: maybe}", {}, ["independent cannot be 'maybe'", "true, false"]),
+        ("detector: {half_life: 2 fortnights}", {}, ["half_life", "'2 fortnights'", "'14d'"]),
+        ("detector: {half_life: 0d}", {}, ["half_life", "'0d'", "'14d'"]),
+        ("detector: {sensitivity: 2}", {}, ["Did you mean 'alerts.sensitivity'"]),
+        ("alerts: {independent: true}", {}, ["Did you mean 'detector.independent'"]),
+        ("alerts: {sensitivity: 0}", {}, ["alerts.sensitivity", "greater than 0"]),
+        ("alerts: {sensitivity: high}", {}, ["alerts.sensitivity", "'high'", "number"]),
+        ("alerts: {accept_after: 0}", {}, ["alerts.accept_after", "'24h'", "'never'"]),
+        ("alerts: {accept_after: no}", {}, ["alerts.accept_after", "'24h'", "'never'"]),
+        ("alerts: {accept_after: null}", {}, ["alerts.accept_after", "'24h'", "'never'"]),
+        ("", {"ALERTS__ACCEPT_AFTER": "soon"}, ["'soon'", "'never'", "STREAM_MAHA_ALERTS__ACCEPT_AFTER"]),
         ("alerts: {silence: soon}", {}, ["alerts.silence", "'soon'", "'10m'"]),
         ("alerts: {silence: 10:00}", {}, ["alerts.silence", "'10:00'", "'10m'"]),
         ("detector: &loop {direction: *loop}", {}, ["direction cannot be"]),

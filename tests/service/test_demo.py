@@ -14,7 +14,7 @@ import pytest
 from rich.console import Console
 
 from stream_maha.cli.demo_view import Scene
-from stream_maha.connectors.fleet import HOSTS, SETTINGS, Fleet
+from stream_maha.connectors.fleet import HEAD_START, HOSTS, SETTINGS, Fleet
 from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.partition import Partition
 from tests.service.scrapes import Scrape, get
@@ -23,28 +23,36 @@ DEMO = [Path(sys.executable).with_name("stream-maha"), "demo"]
 
 
 def simulate(ticks, seed=0):
-    fleet, partition = Fleet(1.7e9, seed), Partition(SETTINGS, "fleet", 0)
-    values = [value for _ in range(ticks) for _, value in fleet.tick()]
+    fleet, partition = Fleet(20_000 * 86400, seed), Partition(SETTINGS, "fleet", 0)
+    values = [value for _ in range(HEAD_START + ticks) for _, value in fleet.tick()]
     return fleet, partition, partition.process(Records.from_values(values))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_every_planted_fault_is_found_and_blamed_rightly(seed):
-    fleet, _, outcome = simulate(1600, seed)
+    fleet, _, outcome = simulate(1920, seed)
     firing = [alert for alert in outcome.alerts if alert.status == "firing"]
     found = [(fleet.fault_at(alert.entity, alert.time.timestamp()), alert) for alert in firing]
-    assert len(fleet.faults) == 15
-    for fault in fleet.faults:
-        first = next(alert for cause, alert in found if cause == fault)
+    assert len(fleet.faults) == 24
+    seen_as = {}
+    for fault in (fault for fault in fleet.faults if fault.end < fleet.now - 3600):
+        first, *_ = alerts = [alert for cause, alert in found if cause == fault]
         assert first.top[0].feature == fault.feature, fault
-        ends = [a.reason for a in outcome.alerts if a.reason and a.incident_id == first.incident_id]
-        if fault.time < fleet.now - 15:
-            assert ends == ["new_normal" if fault.kind == "lasting change" else "recovered"], fault
-    assert sum(cause is None for cause, _ in found) <= 2
+        seen_as.setdefault(fault.kind, set()).add(first.change or first.kind)
+        ends = [a for a in outcome.alerts if a.reason and a.incident_id == alerts[-1].incident_id]
+        if fault.kind == "lasting change":
+            assert [end.reason for end in ends] == ["new_normal"] * (fault.time < fleet.now - 86400), fault
+        else:
+            assert [end.reason for end in ends] == ["recovered"], fault
+            assert -600 < ends[0].time.timestamp() - fault.end < 1800, fault
+            assert len({alert.incident_id for alert in alerts}) == 1, fault
+    assert "drift" in seen_as["memory leak"] and "jump" in seen_as["slow responses"]
+    assert seen_as["frozen gauge"] == {"stuck"}
+    assert sum(cause is None for cause, _ in found) < 0.1 * len(HOSTS) * fleet.ticks / 1440
 
 
 def test_no_threshold_on_one_metric_would_see_the_broken_correlation():
-    fleet, _, outcome = simulate(480)
+    fleet, _, outcome = simulate(80)
     (fault,) = fleet.faults
     rows = slice(HOSTS.index(fault.host), None, len(HOSTS))
     values, during = outcome.events.values[rows], outcome.events.times[rows] >= fault.time
@@ -61,13 +69,13 @@ def test_a_seed_fixes_the_fleet():
 
 @pytest.mark.parametrize(("width", "height"), [(120, 36), (80, 24), (12, 3)])
 def test_the_screen_fits_any_terminal(width, height):
-    fleet, partition, outcome = simulate(480)
+    fleet, partition, outcome = simulate(80)
     scene, console = Scene(fleet, "url"), Console(width=width, height=height)
     scene.add(partition, outcome)
     with console.capture() as screen:
         console.print(scene)
     assert [len(line) for line in screen.get().splitlines()] == [width] * height
-    assert width < 80 or re.search(rf"{fleet.faults[0].host} +cpu .*\) +broken correlation", screen.get())
+    assert width < 80 or re.search(rf"{fleet.faults[0].host} +cpu .* +broken correlation", screen.get())
     assert width < 80 or re.search(r"\d open", screen.get())
 
 
@@ -118,6 +126,6 @@ def test_the_fleet_can_write_to_a_new_topic(broker):
         [*DEMO, "--to-kafka", broker.address, "--topic", "new-fleet", "--duration", "0"], check=True
     )
     messages = broker.read("new-fleet")
-    assert len(messages) >= 400 * len(HOSTS)
+    assert len(messages) >= HEAD_START * len(HOSTS)
     assert all(msgspec.json.decode(message.value())["host"] == message.key().decode() for message in messages)
     assert len({(message.key(), message.partition()) for message in messages}) == len(HOSTS)

@@ -3,6 +3,7 @@ import logging
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from stream_maha.pipeline.alerts import Alert, Cause
 from stream_maha.service import logs
@@ -10,7 +11,9 @@ from stream_maha.service.config import LogSettings
 
 ODD_NAME = 'a"b\n\x1b[2J%s\u2028'
 TOP = (Cause("cpu", 91.25, 40.0, 0.7), Cause("zone", "new", "eu", 0.25), Cause("memory", 3.0, 2.0, 0.05))
-ALERT = Alert("1-7", "1", "firing", ODD_NAME, None, "events", 0, 7, 250.0, 20.5, 1e-40, TOP)
+ALERT = Alert(
+    "1-7", "1", "firing", ODD_NAME, None, "events", 0, 7, 250.0, 20.5, 1e-40, TOP, "anomaly", "level"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +39,18 @@ def test_a_plain_alert_is_one_printable_line(capsys):
         r"""WARNING firing a"b\n\x1b[2J%s\u2028: cpu 91.25 (expected 40), zone 'new' (expected 'eu'); """
         "squared distance 250, cutoff 20.5"
     )
+
+
+@pytest.mark.parametrize(("change", "words"), [("jump", "jumped to"), ("drift", "drifted to")])
+def test_a_line_says_how_a_number_changed(change, words):
+    line = logs.describe(replace(ALERT, change=change))
+    assert f": cpu {words} 91.25 (expected 40), zone 'new' (expected 'eu'); squared distance" in line
+
+
+def test_a_stuck_line_names_every_feature_and_no_distance():
+    top = tuple(Cause(name, 7.5, 7.0, 1 / 6) for name in "abcdef")
+    line = logs.describe(replace(ALERT, entity="db", kind="stuck", change=None, top=top))
+    assert line == "firing db: " + ", ".join(f"{name} stuck at 7.5" for name in "abcdef")
 
 
 def test_a_json_line_holds_the_whole_alert(capsys):

@@ -149,9 +149,11 @@ def test_surprise_grows_with_each_anomaly_as_far_as_chance_allows(p_value, anoma
 
 
 def test_a_lasting_change_does_not_read_as_a_recovery():
-    worker = Worker()
+    worker = Worker(rules=IncidentRules(accept_after="6h"))
     worker.events(3000, "x")
-    worker.events(400, "x", shift=20)
+    worker.events(350, "x", shift=20)  # without times, an event counts as a minute
+    assert list(worker.named()) == [("x", "b", "open")]
+    worker.events(50, "x", shift=20)
     assert list(worker.named()) == [("x", "b", "new_normal")]
 
 
