@@ -13,7 +13,7 @@ from tests.broker import wait_for
 from tests.kafka.workers import assert_same_state, events, positions, step_until
 
 # The incident at 395 is open at 400, and the one at 595 at 600.
-STREAM = events(800, spikes=[200, 395, 500, 595, 700])
+STREAM = events(800, spikes=[200, 395, 500, 595, 700], step=60)
 
 
 @pytest.fixture

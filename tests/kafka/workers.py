@@ -35,12 +35,12 @@ from tests.broker import wait_for
 COMMAND = str(Path(sys.executable).parent / "stream-maha")
 
 
-def events(count, seed=0, hosts=("web-1",), spikes=(), first=0):
-    """JSON events, one a second, taking the hosts in turn. Those at `spikes` are far out on `a`."""
+def events(count, seed=0, hosts=("web-1",), spikes=(), first=0, step=1):
+    """JSON events, `step` seconds apart, taking the hosts in turn. Those at `spikes` are far out on `a`."""
     values = np.random.default_rng([seed, first]).normal(size=(count, 3))
     values[[spike - first for spike in spikes], 0] += 60
     return [
-        json.dumps({"host": hosts[i % len(hosts)], "ts": 1_700_000_000 + i, "a": a, "b": b, "c": c}).encode()
+        json.dumps({"host": hosts[i % len(hosts)], "ts": 1_700_000_000 + step * i, "a": a, "b": b, "c": c}).encode()
         for i, (a, b, c) in enumerate(values.round(4).tolist(), first)
     ]
 
@@ -54,8 +54,9 @@ def step_until(daemon, condition):
 
 
 def assert_same_state(actual, expected):
-    (_, arrays), (_, wanted) = (unpack(b"".join(p.snapshot()), "state") for p in (actual, expected))
-    np.testing.assert_equal(arrays, wanted)
+    arrays, wanted = (unpack(b"".join(p.snapshot()), "state").arrays for p in (actual, expected))
+    assert arrays.keys() == wanted.keys()
+    assert not [name for name in wanted if arrays[name].tobytes() != wanted[name].tobytes()]
 
 
 def stream_maha(*arguments, env=None):
