@@ -55,7 +55,7 @@ def anomalies() -> dashboard.Dashboard:
         ).scale_distribution(common.ScaleDistributionConfig().type(kinds.ScaleDistribution.LOG).log(10)),
         _lines(
             "Anomaly rate against alpha",
-            "The share of scored events past the cutoff. Healthy data stays near alpha, and a series far under it.",
+            "The share of scored events past the cutoff. Healthy data stays near alpha or under it.",
             "percentunit",
             {
                 "observed": f"{_rate('anomalies_total')} / {_rate('distance_squared_count')}",

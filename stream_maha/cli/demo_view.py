@@ -55,7 +55,8 @@ class Scene:
         self.url = url
         self._events = self._anomalies = self._alerts = self._open = 0
         self._arrivals: deque[tuple[float, int]] = deque(maxlen=2 * TICKS_PER_SECOND)
-        self._recent = np.zeros((0, 5 + len(FEATURES)))  # time, distance, cutoff, anomaly, slot, readings
+        # Each row: time, distance, cutoff, anomaly, slot, readings.
+        self._recent: Floats = np.zeros((0, 5 + len(FEATURES)))
         self._incidents: dict[str, tuple[Alert, str | None]] = {}  # its latest firing, and how it ended
         self._focus = (0, HOSTS[0], "cpu")
 
@@ -66,8 +67,7 @@ class Scene:
         self._open = len(partition.open_incidents)
         self._arrivals.append((time.monotonic(), self._events))
         columns = (events.times, verdicts.distance_squared, verdicts.cutoff, verdicts.anomaly, outcome.slots)
-        rows = np.column_stack((*columns, events.values))[verdicts.scored]
-        rows = np.vstack((self._recent, rows))
+        rows: Floats = np.vstack((self._recent, np.column_stack((*columns, events.values))[verdicts.scored]))
         self._recent = rows[rows[:, 0] > self.fleet.now - _WINDOW]
         for alert in outcome.alerts:
             if alert.reason is None:

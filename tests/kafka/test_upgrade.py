@@ -3,8 +3,8 @@
 import json
 from contextlib import closing
 
-import confluent_kafka as rd
 import pytest
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 
 from stream_maha.connectors.kafka.cluster import Cluster
 from stream_maha.connectors.kafka.preflight import preflight
@@ -31,9 +31,13 @@ def leave_old_state(deployment, monkeypatch, committed):
         old.setattr(archive, "VERSION", 1)
         store.refresh()
         store.save(0, archive.pack(meta | {"topic": deployment.topic, "notes": mark}, arrays))
-    offset = rd.TopicPartition(deployment.topic, 0, committed, json.dumps(mark))
-    request = rd.ConsumerGroupTopicPartitions(deployment.group, [offset])
-    deployment.broker.admin.alter_consumer_group_offsets([request])[deployment.group].result()
+    group = KafkaConsumer(
+        bootstrap_servers=deployment.broker.address, group_id=deployment.group, enable_auto_commit=False
+    )
+    with closing(group):
+        group.commit(
+            {TopicPartition(deployment.topic, 0): OffsetAndMetadata(committed, json.dumps(mark), -1)}
+        )
 
 
 @pytest.mark.parametrize("unsaved", [0, 30], ids=["after a shutdown", "after a crash"])

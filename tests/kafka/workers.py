@@ -40,7 +40,9 @@ def events(count, seed=0, hosts=("web-1",), spikes=(), first=0, step=1):
     values = np.random.default_rng([seed, first]).normal(size=(count, 3))
     values[[spike - first for spike in spikes], 0] += 60
     return [
-        json.dumps({"host": hosts[i % len(hosts)], "ts": 1_700_000_000 + step * i, "a": a, "b": b, "c": c}).encode()
+        json.dumps(
+            {"host": hosts[i % len(hosts)], "ts": 1_700_000_000 + step * i, "a": a, "b": b, "c": c}
+        ).encode()
         for i, (a, b, c) in enumerate(values.round(4).tolist(), first)
     ]
 

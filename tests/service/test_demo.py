@@ -14,9 +14,10 @@ import pytest
 from rich.console import Console
 
 from stream_maha.cli.demo_view import Scene
-from stream_maha.connectors.fleet import HEAD_START, HOSTS, SETTINGS, Fleet
+from stream_maha.connectors.fleet import FEATURES, HEAD_START, HOSTS, SETTINGS, Fleet
 from stream_maha.pipeline.batches import Records
 from stream_maha.pipeline.partition import Partition
+from tests.broker import wait_for
 from tests.service.scrapes import Scrape, get
 
 DEMO = [Path(sys.executable).with_name("stream-maha"), "demo"]
@@ -46,7 +47,7 @@ def test_every_planted_fault_is_found_and_blamed_rightly(seed):
             assert [end.reason for end in ends] == ["recovered"], fault
             assert -600 < ends[0].time.timestamp() - fault.end < 1800, fault
             assert len({alert.incident_id for alert in alerts}) == 1, fault
-    assert "drift" in seen_as["memory leak"] and "jump" in seen_as["slow responses"]
+    assert "drift" in seen_as["memory leak"] and "jump" in seen_as["lasting change"]
     assert seen_as["frozen gauge"] == {"stuck"}
     assert sum(cause is None for cause, _ in found) < 0.1 * len(HOSTS) * fleet.ticks / 1440
 
@@ -121,11 +122,18 @@ def test_a_port_in_use_is_one_short_message():
     assert re.search(r"already in use.*--port", done.stderr) and "Traceback" not in done.stderr
 
 
-def test_the_fleet_can_write_to_a_new_topic(broker):
+def test_the_fleet_can_write_to_a_new_topic_where_a_worker_finds_its_fault(broker, deploy):
     subprocess.run(
-        [*DEMO, "--to-kafka", broker.address, "--topic", "new-fleet", "--duration", "0"], check=True
+        [*DEMO, "--to-kafka", broker.address, "--topic", "new-fleet", "--duration", "2"], check=True
     )
     messages = broker.read("new-fleet")
     assert len(messages) >= HEAD_START * len(HOSTS)
     assert all(msgspec.json.decode(message.value())["host"] == message.key().decode() for message in messages)
     assert len({(message.key(), message.partition()) for message in messages}) == len(HOSTS)
+
+    deployment = deploy(events={"features": list(FEATURES)})
+    deployment.configure(kafka={"topic": "new-fleet"})
+    worker = deployment.start()
+    wait_for(lambda: worker.metric("events_total") == len(messages), "the events")
+    worker.stop()
+    assert max(deployment.alerts(), key=lambda alert: alert["time"])["top"][0]["feature"] == "cpu"
