@@ -191,7 +191,9 @@ class Bank:
         entity, warmup = plain(entity_at)(self.state, slot), self.settings.config[0].warmup
         progress = entity.progress
         is_ahead = progress.is_series and progress.next_model_use == LEARNING
-        is_ahead &= entity.next_model.totals.events >= warmup and np.isfinite(entity.next_model.lower).all()
+        is_ahead &= entity.next_model.totals.events >= warmup and bool(
+            np.isfinite(entity.next_model.lower).all()
+        )
         moments = self._moments(slot, int(is_ahead)).select(range(len(self.options.judged)))
         mean = moments.mean
         in_use = np.flatnonzero(self.state.visits["cycles"][slot] > 1)

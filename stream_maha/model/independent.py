@@ -3,7 +3,7 @@
 from stream_maha.kernels import helper, inlined
 from stream_maha.model.decide.cutoffs import track_tail
 from stream_maha.model.decide.laws import FALL_OFF, NO_TAIL, place_of
-from stream_maha.model.gaussian.factor import arrange, copy_factor, reset, variance
+from stream_maha.model.gaussian.factor import arrange, copy_factor, is_wider, reset
 from stream_maha.model.gaussian.update import absorb, centre, clipped_weight, reset_if_overflowed
 from stream_maha.model.options import AUTO_HALF_LIFE
 from stream_maha.model.scratch import Score, Scratch
@@ -70,20 +70,7 @@ def _learn_next_model(settings: Settings, entity: Entity, work: Scratch, weight:
     if progress.next_model_use == LEARNING and f.totals.events >= needed:
         is_first = progress.events <= 2 * settings.config.usual_warmup
         if not reset_if_overflowed(f) and (
-            is_first or is_too_wide(settings, entity, work, settings.tuning.clip)
+            is_first or is_wider(entity.model, f, settings.config.judged, work.whitened, settings.tuning.clip)
         ):
             copy_factor(f, entity.model)
         progress.next_model_use = IDLE
-
-
-@helper
-def is_too_wide(settings: Settings, entity: Entity, work: Scratch, ratio: float) -> bool:
-    """Whether the model gives some feature this many times the variance that the second model does."""
-    f, other = entity.next_model, entity.model
-    for k in range(len(f.columns)):
-        work.whitened[other.columns[k].source] = variance(other, k, 0)
-    for k in range(len(f.columns)):
-        j = f.columns[k].source
-        if j < settings.config.judged and 0 < variance(f, k, 0) * ratio < work.whitened[j]:
-            return True
-    return False

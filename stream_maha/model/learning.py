@@ -96,7 +96,7 @@ def apply_outcome(settings: Settings, entity: Entity, work: Scratch, x: Floats, 
     if outcome == incidents.NEW_NORMAL:
         _accept(settings, entity, work, x, has_candidate)
     elif outcome == incidents.RECOVERED and progress.is_series:
-        series.recover_series(settings, entity)
+        series.recover_series(settings, entity, work)
     if outcome >= incidents.RECOVERED:
         incidents.close(incident)
         if has_candidate:

@@ -9,7 +9,7 @@ import math
 
 from stream_maha.kernels import helper, inlined
 from stream_maha.model.decide.attribution import shown_distance
-from stream_maha.model.decide.peaks import note_peaks, renew_usual_peaks, set_peak_cutoff
+from stream_maha.model.decide.peaks import is_young, note_peaks, renew_usual_peaks, set_peak_cutoff
 from stream_maha.model.gaussian.diagonal import Marginal, learn_value, restart, revert
 from stream_maha.model.gaussian.distance import FARTHEST
 from stream_maha.model.gaussian.factor import (
@@ -18,6 +18,7 @@ from stream_maha.model.gaussian.factor import (
     arrange,
     copy_factor,
     is_arranged,
+    is_wider,
     mean_squared_correlation,
     reset,
     variance,
@@ -29,7 +30,6 @@ from stream_maha.model.gaussian.update import (
     clipped_weight,
     reset_if_overflowed,
 )
-from stream_maha.model.independent import is_too_wide
 from stream_maha.model.options import LEAST_WARMUP
 from stream_maha.model.scratch import Result, Scratch
 from stream_maha.model.settings import Settings
@@ -156,7 +156,9 @@ def renew_reference(settings: Settings, entity: Entity, work: Scratch, at_once: 
 def become_series(settings: Settings, entity: Entity, work: Scratch, usual_peak: float) -> None:
     """The model of the events so far is the first reference."""
     config, progress, f = settings.config, entity.progress, entity.model
-    if progress.next_model_use == LEARNING and is_too_wide(settings, entity, work, settings.tuning.absurd):
+    if progress.next_model_use == LEARNING and is_wider(
+        f, entity.next_model, config.judged, work.whitened, settings.tuning.absurd
+    ):
         copy_factor(entity.next_model, f)  # the very first events are often junk
     progress.is_series, progress.next_model_use = True, LEARNING
     restart_series(entity)
@@ -182,17 +184,22 @@ def restart_series(entity: Entity) -> None:
 
 
 @helper
-def recover_series(settings: Settings, entity: Entity) -> None:
-    judged = settings.config.judged
+def recover_series(settings: Settings, entity: Entity, work: Scratch) -> None:
+    """Spikes stay learned, since they may be a habit. An outage does not, if it would dull the model."""
+    judged, progress, incident = settings.config.judged, entity.progress, entity.incident
     for j in range(judged):
-        feature, slow = entity.features[j], entity.means[judged + j]
-        if feature.calm_events:
-            slow.value = feature.calm
+        if entity.features[j].calm_events:
+            entity.means[judged + j].value = entity.features[j].calm
     entity.series[0].renewal_age = 0.0  # so that the same spike again is judged by what this one taught
-    if entity.progress.next_model_use == CANDIDATE:
+    is_outage = incident.quiet_since - incident.opened >= settings.tuning.window_events * progress.step
+    is_outage &= not is_young(settings, entity)  # which has yet to see all that is normal
+    limit = 0.0 if progress.next_model_use == CANDIDATE else settings.tuning.clip if is_outage else math.inf
+    if limit == 0 or is_wider(entity.next_model, entity.model, judged, work.whitened, limit):
         copy_factor(entity.model, entity.next_model)
-        for k in range(len(entity.marginals)):
-            revert(entity.marginals[k])
+    for k in range(len(entity.marginals)):
+        marginal = entity.marginals[k]
+        if limit == 0 or marginal.variance > limit * marginal.reference_variance > 0:
+            revert(marginal)
 
 
 @helper

@@ -40,9 +40,8 @@ class Tuning(NamedTuple):
     memory_periods: float = 5.0
     """A seasonal profile remembers this many periods, and the peaks of an hour as many days."""
 
-    growth: float = 30.0
-    """One event may add this many times a variance to it. Less leaves habitual spikes alerting for longer,
-    and more lets one spike blind the model."""
+    growth: float = 100.0
+    """One event may add this many times a variance to it. Less leaves habitual spikes alerting for longer."""
 
     absurd: float = 1000.0
     """A lone jump this many times past its cutoff, such as a sentinel value, is not learned at all."""
@@ -71,4 +70,5 @@ class Tuning(NamedTuple):
     """A departure this many times as large is another fault, and so many times smaller is a recovery."""
 
     clip: float = 20.0
-    """The squared standard score up to which a value is always learned in full: 4.5 standard deviations."""
+    """The squared standard score up to which a value is always learned in full. A model that has become
+    this many times too wide is dropped."""

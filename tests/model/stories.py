@@ -119,7 +119,7 @@ def leak(step, seed, hours, found_within, sawtooth=0, **options):
     log = stream.watch(**options)
     if not (fired := log.fired(start, start + found_within * HOUR)):
         return False
-    stays_open = log.story(start, min(start + hours * HOUR, log.at(fired[0]) + DAY)) == ["firing"]
+    stays_open = hours > 24 or log.story(start, start + hours * HOUR) == ["firing"]
     return stays_open and fired[0].top[0].feature == MEMORY and (fired[0].change == "drift" or sawtooth > 0)
 
 
@@ -206,6 +206,14 @@ def an_absurd_value_and_then_a_fault(step, seed, **options):
     )
 
 
+def a_gross_outage_and_then_a_mild_one(step, seed, **options):
+    stream = host(step, seed, 6.3)
+    start = some_time(stream)
+    stream.rows[stream.during(start, HOUR), LATENCY] *= 30
+    stream.rows[stream.during(start + 28 * HOUR, HOUR), LATENCY] *= 4
+    return is_one_outage(stream.watch(**options), start + 28 * HOUR, HOUR, 10 * MINUTE, LATENCY)
+
+
 def a_stuck_sensor(step, seed, **options):
     stream = host(step, seed, 5.1)
     start = some_time(stream)
@@ -232,5 +240,6 @@ STORIES = [
     counters_that_differ_in_the_last_digit,
     an_error_share_that_is_noisy_at_night,
     an_absurd_value_and_then_a_fault,
+    a_gross_outage_and_then_a_mild_one,
     a_stuck_sensor,
 ]

@@ -210,5 +210,8 @@ def _is_back(settings: Settings, entity: Entity, work: Scratch) -> bool:
                 0.0 if is_muted(settings.mutes[j], change) else change * change / marginal.reference_variance
             )
             distance += part
-            reported_distance += part if feature.reported else 0.0
+            # A plain mean over one window varies twice as much as the slow mean does.
+            reported_distance += (
+                part * min(feature.calm_events * work.event.pace / 2, 1.0) if feature.reported else 0.0
+            )
     return distance <= cutoff and reported_distance <= cutoff / settings.tuning.worse

@@ -29,7 +29,7 @@ def set_peak_cutoff(settings: Settings, entity: Entity, view: int, time: float, 
         dof = max(int(score.dof / (1 + series.redundancy) + 0.5), 1)
         floor = settings.laws[place_of(dof, NO_TAIL)].floor * score.dof / dof
         margin = tuning.drift_margin
-    floor *= tuning.youth if _is_young(settings, entity) else 1.0
+    floor *= tuning.youth if is_young(settings, entity) else 1.0
     # A fast sampler's usual peak is a rare event, and two of them in a row are rarer.
     factor = math.sqrt(margin) if view == JUMP and series.was_high else margin
     cutoff = max(min(max(factor * usual, floor) / config.sensitivity, FARTHEST), law.cutoff)
@@ -70,11 +70,11 @@ def renew_usual_peaks(settings: Settings, entity: Entity) -> None:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if _hours_up_to(entity, k, middle) < wanted else (low, middle)
-        view.usual_peak = max(2.0 ** (high / _STEPS), view.quiet_peak if _is_young(settings, entity) else 0.0)
+        view.usual_peak = max(2.0 ** (high / _STEPS), view.quiet_peak if is_young(settings, entity) else 0.0)
 
 
 @inlined
-def _is_young(settings: Settings, entity: Entity) -> bool:
+def is_young(settings: Settings, entity: Entity) -> bool:
     """It has too few hours for the quantile to leave two of them out."""
     return entity.series[0].hours * (1 - settings.tuning.peak_quantile) < 2
 

@@ -93,6 +93,18 @@ def variance(f: Factor, j: int, known: int) -> float:
 
 
 @helper
+def is_wider(f: Factor, other: Factor, judged: int, spare: Floats, ratio: float) -> bool:
+    """Whether it gives one of the first `judged` columns over `ratio` times the other's variance, if any."""
+    for k in range(len(f.columns)):
+        spare[f.columns[k].source] = variance(f, k, 0)
+    for k in range(len(f.columns)):
+        j = other.columns[k].source
+        if j < judged and 0 < ratio * variance(other, k, 0) < spare[j]:
+            return True
+    return False
+
+
+@helper
 def mean_squared_correlation(f: Factor, judged: int, variances: Floats) -> float:
     """Of each of the first `judged` columns with the others of them, summed. Overwrites `variances`."""
     total = 0.0
