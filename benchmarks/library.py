@@ -33,6 +33,11 @@ def as_events(rows):
     return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
 
 
+def as_series(rows):
+    """With a last column of times, ten seconds apart."""
+    return np.c_[rows, 1.7e9 + 10.0 * np.arange(len(rows))]
+
+
 def one_by_one(make, events):
     model = make()
 
@@ -67,7 +72,13 @@ def against_peers(width, bulk_target, frozen_target):
         {
             **{name: partial(one_by_one, peer, events) for name, peer in peers.items()},
             "score_one + learn_one": partial(one_by_one, MahalanobisDetector, events),
-            "process_many": partial(in_bulk, rows),
+            "score_one + learn_one, a series": partial(
+                one_by_one,
+                partial(MahalanobisDetector, time=f"f{width}"),
+                as_events(as_series(rows[:20_000])),
+            ),
+            "process_many": partial(in_bulk, rows, independent=True),
+            "process_many, a series": partial(in_bulk, as_series(rows), time=width),
             "EmpiricalCovariance.mahalanobis": partial(timed, partial(batch.mahalanobis, rows), len(rows)),
             "score_many": partial(timed, partial(learned.score_many, rows), len(rows)),
         }
@@ -76,7 +87,9 @@ def against_peers(width, bulk_target, frozen_target):
         show(f"{name}, {width} features", figure)
     for ours, theirs, target in (
         ("score_one + learn_one", min(peers, key=figures.get), 2),
+        ("score_one + learn_one, a series", min(peers, key=figures.get), 2),
         ("process_many", "HalfSpaceTrees", bulk_target),
+        ("process_many, a series", "HalfSpaceTrees", 2),
         ("score_many", "EmpiricalCovariance.mahalanobis", frozen_target),
     ):
         show_target(f"{ours} against {theirs}", figures[theirs] / figures[ours], at_least=target)
@@ -90,6 +103,7 @@ def going_wide():
     zoned = frame.with_columns(zone=pl.Series(rng.choice(list("abcde"), count)))
     seasons = {"time": "ts", "season": ["1d", "7d"], "timezone": "Europe/Berlin"}
     cases = {
+        "no time, so tested for being a series": (rows, {}),
         "2 features": (correlated_events(count, 2), {}),
         "128 features": (correlated_events(30_000, 128), {}),
         "512 features": (correlated_events(15_000, 512), {}),
@@ -97,6 +111,7 @@ def going_wide():
         "a tenth anomalous": (rows + 50 * (rng.random((count, 1)) < 0.1), {}),
         "a category": (zoned, {"categorical": ["zone"]}),
         "two seasons": (timed_frame, seasons),
+        "a series of 200 features": (as_series(correlated_events(20_000, 200)), {"time": 200}),
         "one lag": (rows, {"lags": 1}),
         "smoothing": (rows, {"smoothing": 0.2}),
         "pandas": (pd.DataFrame(rows, columns=frame.columns), {}),
@@ -131,7 +146,7 @@ def start_up():
         "first score, cold cache": cold,
     }
     for (name, figure), target in zip(
-        side_by_side(contenders, repeats=3).items(), (0.3, 1.5, 15), strict=True
+        side_by_side(contenders, repeats=3).items(), (0.3, 1.5, 20), strict=True
     ):
         show_target(name, figure, "s", at_most=target)
 

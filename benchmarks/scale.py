@@ -45,11 +45,11 @@ def restore(broker, entities=100_000):
         worker = deployment.start()
         feed(deployment, 0, 2 * entities, entities)
         _, seconds = restart(deployment, worker, entities)
-        show_target("restoring a partition of 100,000 entities", seconds, "s", at_most=5)
+        show_target("restoring a partition of 100,000 series", seconds, "s", at_most=5)
 
 
 def long_run(broker, events, entities=1_000_000):
-    with deployed(broker, partitions=1) as deployment:
+    with deployed(broker, partitions=1, detector={"independent": True}) as deployment:
         worker, step, resident = deployment.start(), events // STAGES, []
         for first in range(0, step * STAGES, step):
             feed(deployment, first, step, entities)
@@ -58,7 +58,12 @@ def long_run(broker, events, entities=1_000_000):
             [deleted] = broker.admin.delete_records([read]).values()
             deleted.result(60)
         assert worker.metric("entities") == entities
-        show_target("a million entities: peak memory", megabytes(worker, "VmHWM"), "MB", at_most=2000)
+        show_target(
+            "a million entities of independent events: peak memory",
+            megabytes(worker, "VmHWM"),
+            "MB",
+            at_most=2000,
+        )
         show_target("bytes an entity", worker.metric("model_bytes") / entities, "B", at_most=1500)
         early, late = max(resident[: STAGES // 4]), max(resident[-STAGES // 4 :])
         show(f"memory in the first quarter of {events:,} events", early, "MB")

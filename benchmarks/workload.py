@@ -54,7 +54,7 @@ def deployed(broker, partitions=4, **sections):
     with tempfile.TemporaryDirectory() as folder:
         config = {"retention.ms": "-1", "file.delete.delay.ms": "0"}
         with closing(
-            Deployment(broker, Path(folder), partitions, config, events={"features": FEATURES})
+            Deployment(broker, Path(folder), partitions, config, events={"features": FEATURES, "time": "ts"})
         ) as made:
             made.configure(**sections)
             yield made

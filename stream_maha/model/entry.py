@@ -11,9 +11,9 @@ from stream_maha.kernels import Bools, Bytes, Floats, Ints, Records, helper, ker
 from stream_maha.model.decide import incidents
 from stream_maha.model.references import by_reference
 from stream_maha.model.scoring import FOLLOW, LEARN
-from stream_maha.model.scratch import Result, ScratchArrays, scratch_from
-from stream_maha.model.settings import SettingsArrays, settings_from
-from stream_maha.model.state import Incident, State, entity_at
+from stream_maha.model.scratch import Result, Scratch, ScratchArrays, scratch_from
+from stream_maha.model.settings import Settings, SettingsArrays, settings_from
+from stream_maha.model.state import Entity, Incident, State, entity_at
 from stream_maha.model.step import step
 
 # numba's cache does not notice an edit to a callee in another file, but it does key on closure variables.
@@ -36,9 +36,9 @@ class Rows(NamedTuple):
 class Lone(NamedTuple):
     """All that scoring one event at a time needs."""
 
-    settings: SettingsArrays
-    state: State
-    scratch: ScratchArrays
+    settings: Settings
+    entity: Entity
+    work: Scratch
     result: Result
     unusable: Ints  # one running count
     x: Floats  # room for the event
@@ -130,14 +130,14 @@ def _entry_points(sources: bytes) -> tuple[Callable[..., tuple[int, int, int]], 
 
     @kernel_with(nogil=False)  # so that threads may share the scratch space
     def one(lone: Lone, event: bytes, mode: int) -> float:
-        """For slot 0. `event` is the inputs and the time, as doubles. Its score comes first in the result."""
+        """`event` is the inputs and the time, as doubles. Its score comes first in the result."""
         _ = sources
         x, x_bytes, result = lone.x, lone.x_bytes, lone.result
         for k in range(len(x_bytes)):
             x_bytes[k] = event[k]
-        settings, work = settings_from(lone.settings), scratch_from(lone.scratch)
+        settings, work = lone.settings, lone.work
         time = x[-1] if settings.config.has_time else np.nan
-        view = step(settings, entity_at(lone.state, 0), work, by_reference(result), x, time, mode)
+        view = step(settings, lone.entity, work, result, x, time, mode)
         lone.unusable[0] += work.event.gaps if mode == LEARN else 0
         result.scores[0] = result.scores[view]
         return result.scores[0].distance

@@ -4,7 +4,7 @@ numba passes a tuple word by word, and an array is seven words. That made the st
 it over a minute to compile. From Python each array also costs 30 ns to hand over, more than a step takes.
 """
 
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numba
 import numpy as np
@@ -20,6 +20,7 @@ from numba.extending import (
     models,
     register_model,
     type_callable,
+    typeof_impl,
     unbox,
 )
 
@@ -34,19 +35,28 @@ def by_reference(fields: _Tuple) -> _Tuple:
 
 
 def pinned(fields: _Tuple) -> _Tuple:
-    """The tuple in a form that Python hands to a kernel at once. Valid until one of its arrays is resized."""
+    """The tuple, and any within it, as references that Python can hand to a kernel.
+
+    Valid until one of their arrays is resized.
+    """
     return fields if numba.config.DISABLE_JIT else _Pinned(fields)  # type: ignore[return-value]
 
 
-class _Pinned:
-    def __init__(self, fields: tuple[Any, ...]) -> None:
-        self.fields = fields  # which keeps the arrays alive
-        self._numba_type_ = _Reference(numba.typeof(fields))
-        self.words = np.empty(_store(fields, np.empty(0)))
-        _store(fields, self.words)
+class _Pinned(bytes):
+    """The tuple as compiled code holds it."""
+
+    fields: tuple[Any, ...]  # which keeps the arrays alive
+
+    def __new__(cls, fields: tuple[Any, ...]) -> Self:
+        fields = type(fields)(*(cls(each) if isinstance(each, tuple) else each for each in fields))
+        words = np.empty(_store(fields, np.empty(0)))
+        _store(fields, words)
+        self = super().__new__(cls, words.tobytes())
+        self.fields = fields
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Pinned, (self.fields,)
+        raise TypeError("It holds addresses, so it cannot be copied.")
 
 
 class _Reference(types.Type):  # type: ignore[misc]
@@ -90,11 +100,14 @@ def _load_field(context: Any, builder: Any, reference: _Reference, value: Any, n
 
 @unbox(_Reference)  # type: ignore[untyped-decorator]
 def _unbox_pinned(reference: _Reference, pinned: Any, c: Any) -> Any:
-    attribute = c.pyapi.object_getattr_string(pinned, "words")
-    words = c.unbox(types.float64[::1], attribute)
-    c.pyapi.decref(attribute)
-    data = c.context.make_array(types.float64[::1])(c.context, c.builder, words.value).data
-    return NativeValue(c.builder.bitcast(data, c.context.get_value_type(reference)), words.is_error)
+    return NativeValue(
+        c.builder.bitcast(c.pyapi.bytes_as_string(pinned), c.context.get_value_type(reference))
+    )
+
+
+@typeof_impl.register(_Pinned)  # type: ignore[untyped-decorator]
+def _type_pinned(pinned: _Pinned, _: Any) -> Any:
+    return _Reference(numba.typeof(pinned.fields))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -10,12 +10,15 @@ from typing import Any
 import numba
 import numpy as np
 
+from stream_maha.kernels import plain
 from stream_maha.model import entry
 from stream_maha.model.bank import Bank
 from stream_maha.model.decide.laws import p_value_of
 from stream_maha.model.references import pinned
 from stream_maha.model.scoring import EXPLAIN
-from stream_maha.model.scratch import new_result, new_scratch
+from stream_maha.model.scratch import new_result, new_scratch, scratch_from
+from stream_maha.model.settings import settings_from
+from stream_maha.model.state import entity_at
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,9 @@ class Single:
         x = np.zeros(len(self.inputs) + 1)
         self._result: Any = new_result(options)
         self._explaining = Lock()
-        scratch = new_scratch(options)
-        lone = entry.Lone(
-            bank.settings, bank.state, scratch, self._result, bank.unusable, x, x.view(np.uint8)
-        )
+        settings, entity = plain(settings_from)(bank.settings), plain(entity_at)(bank.state, 0)
+        work = plain(scratch_from)(new_scratch(options))
+        lone = entry.Lone(settings, entity, work, self._result, bank.unusable, x, x.view(np.uint8))
         self._explain = _bound(lone)
         # `step(pack(...), mode)` gives the squared distance.
         self.step = _bound(lone._replace(result=new_result(options)))
