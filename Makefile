@@ -31,7 +31,7 @@ bench: .venv/.bench
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 bench-accuracy: .venv/.bench
-	$(BIN)/python -m benchmarks.accuracy --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy --data $(DATA) $(ARGS)
 
 tools:
 	tests/install-tools.sh

@@ -1,0 +1,1 @@
+"""Accuracy on labelled public data: see docs/accuracy.md."""

@@ -1,0 +1,110 @@
+"""The series benchmark and the on-call stories, with one mechanism turned off at a time."""
+
+import math
+import multiprocessing
+import os
+import tempfile
+from unittest.mock import patch
+
+from benchmarks.accuracy.series import measure
+from benchmarks.accuracy.tables import HEADINGS, cells, table
+from stream_maha.kernels import inlined
+from stream_maha.model import bank, series, settings, step
+from stream_maha.model.decide import incidents, peaks
+from stream_maha.model.decide.peaks import set_peak_cutoff
+from stream_maha.model.state import JUMP, LEVEL
+from stream_maha.model.tuning import Tuning
+from tests.model.stories import STORIES
+
+STEPS, SEEDS = (10, 60), 10
+_seasons = settings._seasons
+
+
+def _tuned(**constants):
+    tuning = Tuning(**constants)
+    return patch.object(bank, "Tuning", lambda: tuning)
+
+
+def _blind_to(blind):
+    @inlined
+    def set_cutoff(settings, entity, view, time, score):
+        set_peak_cutoff(settings, entity, view, time, score)
+        if view == blind:
+            score.cutoff = score.extreme = math.inf
+
+    return set_cutoff
+
+
+@inlined
+def _forgetting_the_last_jump(settings, entity, view, time, score):
+    entity.series[0].was_high = False
+    set_peak_cutoff(settings, entity, view, time, score)
+
+
+@inlined
+def _no_habit(entity, view, hour, period, count):
+    return 0.0
+
+
+@inlined
+def _always_back(settings, entity, work, result):
+    return True
+
+
+# These replace compiled code, so each takes a process of its own and a minute to compile.
+COMPILED = {
+    "The level view": patch.object(step, "set_peak_cutoff", _blind_to(LEVEL)),
+    "The jump view": patch.object(series, "set_peak_cutoff", _blind_to(JUMP)),
+    "The lower cutoff for a second high jump": patch.object(
+        series, "set_peak_cutoff", _forgetting_the_last_jump
+    ),
+    "The peaks of the same hour on earlier days": patch.object(peaks, "_habit", _no_habit),
+    "The check that a quiet entity is back": patch.object(incidents, "_is_back", _always_back),
+}
+ABLATIONS = {
+    "Nothing": _tuned(),
+    "All of it: judged as independent events": patch.object(
+        settings, "_stream", lambda *_: settings.INDEPENDENT
+    ),
+    "The daily profile": patch.object(settings, "_seasons", lambda periods, daily: _seasons(periods, False)),
+    "The drift view": _tuned(drift_margin=1e100),
+    **COMPILED,
+    "The usual peak: `peak_quantile` 0": _tuned(peak_quantile=0.0),
+    "The raised floor: `floor_rarity` 1": _tuned(floor_rarity=1.0),
+    "Allowances for youth: `youth` 1": _tuned(youth=1.0),
+    "The old reference: renewed every hour": _tuned(reference_seconds=3600.0),
+    "The long memory: a half-life of 3,000 events": patch.object(settings, "AUTO_HALF_LIFE", (3000, 1e-9)),
+    "The least window: `window_events` 2": _tuned(window_events=2.0),
+    "The ridge: `ridge` 1e-12": _tuned(ridge=1e-12),
+    "The limit on what one event teaches": _tuned(growth=1e100),
+    "Skipping absurd values": _tuned(absurd=1e100),
+    "Stuck features": _tuned(stuck_factor=1e100),
+}
+
+
+def _failing_stories():
+    """Those that miss two seeds or more at some step."""
+    for story in STORIES:
+        misses = max(sum(not story(seconds, seed) for seed in range(SEEDS)) for seconds in STEPS)
+        if misses > 1:
+            yield f"{story.__name__.replace('_', ' ')} ({misses})"
+
+
+def _row(data, name):
+    with ABLATIONS[name]:
+        return [name, *cells(measure(data)["mean"]), "; ".join(_failing_stories())]
+
+
+def _row_apart(data, name):
+    """With an empty cache, so that the changed code is compiled, and never found by the product."""
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
+        multiprocessing.get_context("spawn").Pool(1) as pool,
+    ):
+        return pool.apply(_row, (data, name))
+
+
+def ablation(data):
+    rows = [(_row_apart if name in COMPILED else _row)(data, name) for name in ABLATIONS]
+    return table(["Turned off", *HEADINGS, "Stories that fail"], rows)
