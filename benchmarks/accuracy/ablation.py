@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import os
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from unittest.mock import patch
 
 from benchmarks.accuracy.series import measure
@@ -100,9 +101,9 @@ def _row_apart(data, name):
     with (
         tempfile.TemporaryDirectory() as cache,
         patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
-        multiprocessing.get_context("spawn").Pool(1) as pool,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
-        return pool.apply(_row, (data, name))
+        return pool.submit(_row, data, name).result()
 
 
 def ablation(data):

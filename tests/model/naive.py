@@ -484,11 +484,11 @@ class Twin:
     def against_peaks(self, view, distance, dof):
         """A multiple of the usual hourly peak, or of the peak that this time of day has as a habit."""
         usual, floor = self.peaks.usual[view], quantile(self.alpha / T.floor_rarity, dof)
-        margin = T.margin + T.narrow_margin / math.sqrt(dof)
+        margin = 1 + T.margin / math.sqrt(dof)
         if view == "level":
             margin *= math.sqrt(max(usual / floor, 1))
         elif view == "drift":
-            margin *= T.drift_margin
+            margin = T.drift_margin
         elif self.was_high:
             margin = math.sqrt(margin)
         floor *= T.youth if self.peaks.is_young else 1
@@ -682,6 +682,7 @@ class Twin:
             self.profile.learn(self.x, self.time, self.age, is_calm)
             if self.profile.is_coming_into_use(self.age):  # what was learned without it is too wide
                 self.start_again()
+                self.peaks.hours = 0
 
     def start_again(self):
         self.learner = Gaussian(self.size)
