@@ -13,10 +13,10 @@ from stream_maha.model.decide import incidents
 from stream_maha.model.decide.attribution import MOST_BLAMED
 from stream_maha.model.moments import Moments
 from stream_maha.model.options import IncidentRules, Options
+from stream_maha.model.scoring import usual_cutoff
 from stream_maha.model.scratch import Cause, new_result, new_scratch
 from stream_maha.model.settings import TimeSource, settings_arrays, settings_from
 from stream_maha.model.state import DRIFT, JUMP, LEARNING, LEVEL, entity_at, new_state
-from stream_maha.model.step import usual_cutoff
 from stream_maha.model.tuning import Tuning
 from stream_maha.model.verdicts import Blame, Notice, Verdicts
 from stream_maha.schema.levels import LevelNames
@@ -190,18 +190,14 @@ class Bank:
     def learned(self, slot: int) -> Learned:
         entity, warmup = plain(entity_at)(self.state, slot), self.settings.config[0].warmup
         progress = entity.progress
-        is_ahead = (
-            progress.is_series
-            and progress.next_model_use == LEARNING
-            and entity.next_model.totals.events >= warmup
-        )
+        is_ahead = progress.is_series and progress.next_model_use == LEARNING
+        is_ahead &= entity.next_model.totals.events >= warmup and np.isfinite(entity.next_model.lower).all()
         moments = self._moments(slot, int(is_ahead)).select(range(len(self.options.judged)))
         mean = moments.mean
-        if (
-            self.options.season and self.state.visits[slot, 0].cycles
-        ):  # the profile is taken as holding the mean
-            seasonal = self.state.seasonal[slot, : len(mean)]
-            mean = mean - seasonal["origin"] - seasonal["total"] / self.state.visits[slot, 0].bins_known
+        in_use = np.flatnonzero(self.state.visits["cycles"][slot] > 1)
+        if self.options.season and len(in_use):  # the profile is taken as holding the mean
+            seasonal = self.state.seasonal[slot].reshape(len(entity.visits), -1)[in_use[0], : len(mean)]
+            mean = mean - seasonal["origin"] - seasonal["total"] / entity.visits[in_use[0]].bins_known
         cutoff = usual_cutoff(plain(settings_from)(self.settings), entity, *_blanks(self.options))
         return Learned(
             int(progress.events), bool(progress.events < warmup), bool(progress.is_series),
