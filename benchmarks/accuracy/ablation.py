@@ -10,7 +10,7 @@ from unittest.mock import patch
 from benchmarks.accuracy.series import measure
 from benchmarks.accuracy.tables import HEADINGS, cells, table
 from stream_maha.kernels import inlined
-from stream_maha.model import bank, series, settings, step
+from stream_maha.model import bank, scoring, series, settings
 from stream_maha.model.decide import incidents, peaks
 from stream_maha.model.decide.peaks import set_peak_cutoff
 from stream_maha.model.state import JUMP, LEVEL
@@ -43,18 +43,18 @@ def _forgetting_the_last_jump(settings, entity, view, time, score):
 
 
 @inlined
-def _no_habit(entity, view, hour, period, count):
+def _no_habit(entity, view, hour, days):
     return 0.0
 
 
 @inlined
-def _always_back(settings, entity, work, result):
+def _always_back(settings, entity, work):
     return True
 
 
 # These replace compiled code, so each takes a process of its own and a minute to compile.
 COMPILED = {
-    "The level view": patch.object(step, "set_peak_cutoff", _blind_to(LEVEL)),
+    "The level view": patch.object(scoring, "set_peak_cutoff", _blind_to(LEVEL)),
     "The jump view": patch.object(series, "set_peak_cutoff", _blind_to(JUMP)),
     "The lower cutoff for a second high jump": patch.object(
         series, "set_peak_cutoff", _forgetting_the_last_jump
@@ -83,17 +83,15 @@ ABLATIONS = {
 }
 
 
-def _failing_stories():
-    """Those that miss two seeds or more at some step."""
-    for story in STORIES:
-        misses = max(sum(not story(seconds, seed) for seed in range(SEEDS)) for seconds in STEPS)
-        if misses > 1:
-            yield f"{story.__name__.replace('_', ' ')} ({misses})"
+def _misses(story):
+    return max(sum(not story(seconds, seed) for seed in range(SEEDS)) for seconds in STEPS)
 
 
 def _row(data, name):
     with ABLATIONS[name]:
-        return [name, *cells(measure(data)["mean"]), "; ".join(_failing_stories())]
+        misses = {story.__name__.replace("_", " "): _misses(story) for story in STORIES}
+        failing = [f"{story} ({count})" for story, count in misses.items() if count > 1]
+        return [name, *cells(measure(data)["mean"]), "; ".join(failing)]
 
 
 def _row_apart(data, name):

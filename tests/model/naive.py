@@ -10,7 +10,7 @@ seasons other than the day, late timestamps and silence. `cutoff`, `half_life`, 
 
 import math
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -186,12 +186,12 @@ class Profile:
         self.means, self.visits = {}, {}  # by bin; the means are relative to `origin`
         self.origin = None
         self.visit, self.visit_values = None, []
-        self.days, self.day_began = 0, None
+        self.day_began, self.has_a_day, self.is_in_use = None, False, False
         self.agreement, self.spread = np.zeros(size), np.zeros(size)
 
     def baseline(self, time):
         """The profile about its own mean, times the slope of the data's regression on it, within 0 and 1."""
-        if not self.days:
+        if not self.is_in_use:
             return 0.0
         trust = np.clip(self.agreement / np.where(self.spread > 0, self.spread, 1), 0, 1)
         return trust * (sum(self.at(time)) - self.centre)
@@ -210,18 +210,23 @@ class Profile:
         return here, (phase - 0.5) * np.where(left * right > 0, gentler, 0)
 
     def learn(self, x, time, age, is_calm):
+        """After its first day it is tried for one bin, and then comes into use."""
         if time // self.BIN != self.visit:
             self.end_visit()
             self.visit = time // self.BIN
-            if is_calm and (self.day_began is None or age >= self.day_began + DAY):
-                self.days, self.day_began = self.days + bool(self.means), age
+            if self.day_began is None:
+                self.day_began = age
+            elif is_calm and self.has_a_day and not self.is_in_use:
+                self.is_in_use = True
+            elif is_calm and age >= self.day_began + DAY:
+                self.day_began, self.has_a_day = age, bool(self.means)
                 self.agreement *= 1 - 1 / T.memory_periods
                 self.spread *= 1 - 1 / T.memory_periods
         if not is_calm:
             return
         self.origin = x if self.origin is None else self.origin
         value, rise = x - self.origin, 0.0
-        if self.days:
+        if self.has_a_day:
             mean, rise = self.at(time)
             guess = mean + rise - self.centre
             self.agreement += guess * (value - self.centre)
@@ -235,9 +240,6 @@ class Profile:
             old = self.means.get(own, 0.0)
             self.means[own] = old + (np.mean(self.visit_values, axis=0) - old) / self.visits[own]
             self.centre, self.visit_values = np.mean(list(self.means.values()), axis=0), []
-
-    def is_coming_into_use(self, age):
-        return self.days == 1 and age <= self.day_began + self.BIN
 
 
 class Peaks:
@@ -284,7 +286,7 @@ class Peaks:
             self.usual[view] = max(usual, self.outside_incidents[view]) if self.is_young else usual
 
     def habit(self, view, hour):
-        """The peak that this time reached on both of the last two days, or weeks, or two usual recent days."""
+        """The peak of this time on both of the last two days, or weeks, or on two usual recent days."""
 
         def around(ago, usual_only=False):
             hours = [(hour - k) % self.HOURS for k in (ago - 1, ago, ago + 1) if k <= self.HOURS]
@@ -382,7 +384,8 @@ class Twin:
         self.repeats = [Repeats() for _ in self.judged]
         self.references = {"jump": {}, "drift": {}}  # past copies of the marginals, by feature
         self.has_jumped = self.was_high = False
-        self.renewal_age = self.renewal_events = self.last_undrifted = 0.0
+        self.previous = {}
+        self.renewal_age = self.renewal_events = self.last_undrifted = self.drift_cutoff = 0.0
         self.values, self.differences = ([Marginal() for _ in self.judged] for _ in range(2))
 
     @property
@@ -487,18 +490,18 @@ class Twin:
         margin = 1 + T.margin / math.sqrt(dof)
         if view == "level":
             margin *= math.sqrt(max(usual / floor, 1))
-        elif view == "drift":
-            margin = T.drift_margin
-        elif self.was_high:
-            margin = math.sqrt(margin)
+        elif view == "drift":  # Satterthwaite: correlated squares sum like fewer, larger ones
+            fewer = max(math.floor(dof / (1 + self.redundancy) + 0.5), 1)
+            floor, margin = quantile(self.alpha / T.floor_rarity, fewer) * dof / fewer, T.drift_margin
         floor *= T.youth if self.peaks.is_young else 1
-        cutoff, is_habit = (
-            max(max(margin * usual, floor) / self.sensitivity, quantile(self.alpha, dof)),
-            False,
-        )
+        factor = math.sqrt(margin) if view == "jump" and self.was_high else margin
+        cutoff = max(max(factor * usual, floor) / self.sensitivity, quantile(self.alpha, dof))
+        is_habit = False
         if distance > cutoff and self.time is not None:
-            habit = min(margin * self.peaks.habit(view, self.time // HOUR) / self.sensitivity, 1e300)
-            cutoff, is_habit = max(cutoff, habit), T.worse * cutoff < distance <= habit
+            own, jump = (self.peaks.habit(each, self.time // HOUR) for each in (view, "jump"))
+            has_daily_step = jump > math.sqrt(margin) * self.peaks.usual["jump"]
+            habit = (margin * max(own, jump) if has_daily_step else factor * own) / self.sensitivity
+            cutoff, is_habit = max(cutoff, min(habit, 1e300)), T.worse * cutoff < distance <= habit
         return Score(distance, cutoff, cutoff, dof, is_habit)
 
     # Incidents
@@ -506,7 +509,8 @@ class Twin:
     def follow_incident(self, view):
         incident, score, news = self.incident, self.scores[view], None
         stuck = [j for j in self.judged if self.is_series and self.repeats[j].is_stuck(self.age)]
-        if stuck or (score.is_anomaly and (self.is_open or score.distance * self.sensitivity > score.cutoff)):
+        counts = self.is_open or self.is_series or score.distance * self.sensitivity > score.cutoff
+        if stuck or (score.is_anomaly and counts):
             incident.anomalies, incident.peak = incident.anomalies + 1, max(incident.peak, score.distance)
             if self.is_open or stuck or incident.anomalies >= T.run or score.distance > score.extreme:
                 news = self.fire(view, stuck)
@@ -521,6 +525,8 @@ class Twin:
             if self.is_back(np.mean(incident.quiet, axis=0)):
                 return Notice("recovered", incident.anomalies, incident.peak, {})
         incident.quiet, incident.quiet_since = [], self.age
+        if news and news[0] != "stuck" and view == "drift":  # one dip does not end what took long to show
+            incident.quiet_since += T.window_seconds
         if not news and self.is_open and self.age - incident.opened >= self.accept_after:
             news = "new_normal", {}
         return news and Notice(news[0], incident.anomalies, incident.peak, news[1])
@@ -585,7 +591,9 @@ class Twin:
         blames = {j: given(j, []) for j in shown}
         rest = [j for j in shown if blames[j][0] <= quantile(self.alpha, 1)]
         for j in set(shown) - set(rest):
-            blames[j] = max(blames[j], given(j, rest))
+            part, value, expected = given(j, rest)
+            if part > blames[j][0]:
+                blames[j] = (blames[j][0] + part) / 2, value, expected
         for _ in range(5):
             if not rest or self.level_distance(rest) <= quantile(self.alpha, len(rest)):
                 break
@@ -611,21 +619,19 @@ class Twin:
         return len(incident.quiet) >= T.window_events and self.age - incident.quiet_since >= seconds
 
     def is_back(self, calm):
-        """Whether the mean of the quiet events is ordinary, and well so where a reported change has stayed."""
-
-        def has_stayed(j, change):
-            return abs(change) > self.incident.reported.get(j, math.inf) / T.worse
-
+        """Whether the mean of the quiet events is ordinary, and well so in the reported features."""
+        reported = self.incident.reported
         if not self.is_series:
-            variances = np.diag(self.model.conditional(self.row, self.judged, self.context)[1])
-            return not any(has_stayed(j, calm[j]) and calm[j] ** 2 > variances[j] for j in self.judged)
-        references, drift = self.references["drift"], self.scores["drift"]
-        parts = {j: (calm[j] - each.mean) ** 2 / each.variance for j, each in references.items()}
-        stayed = sum(part for j, part in parts.items() if has_stayed(j, calm[j] - references[j].mean))
-        return max(sum(parts.values()), T.worse * stayed) <= (drift.cutoff if drift.dof else 0)
+            spreads = np.sqrt(np.diag(self.model.conditional(self.row, self.judged, self.context)[1]))
+            return all(abs(calm[j]) <= max(size / T.worse, spreads[j]) for j, size in reported.items())
+        parts = {
+            j: (calm[j] - each.mean) ** 2 / each.variance for j, each in self.references["drift"].items()
+        }
+        return max(sum(parts.values()), T.worse * sum(parts.get(j, 0) for j in reported)) <= self.drift_cutoff
 
     def prepare_for(self, outcome):
         """An incident that lasts trains a candidate, which takes over if it is accepted."""
+        lasted = self.age - self.incident.opened
         if outcome == "new_normal":
             self.accept()
         elif outcome == "recovered" and self.is_series:
@@ -641,10 +647,9 @@ class Twin:
             if self.is_candidate and not self.is_series:
                 self.learner = None
             self.incident, self.is_candidate = Incident(), False
-        elif not self.is_candidate:
-            if self.age - self.incident.opened >= min(self.accept_after, T.reference_seconds) / 2:
-                self.start_again()
-                self.is_candidate = True
+        elif not self.is_candidate and 2 * lasted >= min(self.accept_after, T.reference_seconds):
+            self.start_again()
+            self.is_candidate = True
 
     def accept(self):
         """The new normal has the candidate's mean, and the sum of the old and new covariances."""
@@ -674,15 +679,19 @@ class Twin:
             self.learn_series()
         else:
             weight = self.learn_independent(is_scored, is_calm)
-            is_calm = weight > 0
-            is_dependent = self.independent is None and weight > 0.5 and self.shows_dependence()
-            if (is_dependent or self.independent is False) and self.events >= WARMUP:
+            is_calm = is_scored and self.scores["level"].distance < T.absurd * self.scores["level"].cutoff
+            is_telling = self.independent is None and (weight > 0.5 or self.is_open)
+            if (
+                (is_telling and self.shows_dependence()) or self.independent is False
+            ) and self.events >= WARMUP:
                 self.become_series(self.scores["level"].cutoff if is_scored else 0.0)
         if self.is_series and is_scored and self.time is not None:
+            was_in_use = self.profile.is_in_use
             self.profile.learn(self.x, self.time, self.age, is_calm)
-            if self.profile.is_coming_into_use(self.age):  # what was learned without it is too wide
+            if self.profile.is_in_use and not was_in_use:
+                # What was learned without it is too wide, and has other correlations.
                 self.start_again()
-                self.peaks.hours = 0
+                self.add_ridge(1.0)
 
     def start_again(self):
         self.learner = Gaussian(self.size)
@@ -692,17 +701,21 @@ class Twin:
 
     def learn_independent(self, is_scored, is_calm):
         """An event's weight falls off past a knee, and is 0 within a run of anomalies."""
-        model, dof = self.model, len(self.judged)
+        model, dof, is_early = self.model, len(self.judged), self.events < HALF_LIFE_EVENTS
         weight, widen = model.clipped_weight(self.row, T.clip), 1.0
         if is_scored:
             distance, widen = self.scores["level"].distance, consistency(dof)
-            robust = robust_weight(distance, T.knee * self.percentiles[0.1] * max(self.tail.ratios[0.1], 1))
-            if robust < 1 and robust * distance <= 1e-4 * min(model.weight, 1000):
-                robust = 0.0
-            has_wild_context = self.leverage * model.weight > T.clip
-            weight = is_calm * (min(robust, weight) if has_wild_context else robust)
+            knee = T.knee * self.percentiles[0.1] * max(self.tail.ratios[0.1], 1)
             if is_calm:
                 self.tail.track(distance, dof, self.percentiles)
+            robust = robust_weight(distance, knee)
+            if robust < 1 and robust * distance <= 1e-4 * min(model.weight, 1000):
+                robust = 0.0
+            if is_early:  # a cluster that warm-up took in stands out only in its own feature
+                limit = T.clip / 2 * max(self.tail.ratios[0.1], 1)
+                robust = min(robust, model.clipped_weight(self.row, limit) ** 4)
+            has_wild_context = self.leverage * model.weight > T.clip
+            weight = is_calm * (min(robust, weight) if has_wild_context else robust)
         model.learn(self.row, weight, self.decay, widen)
         if self.learner:
             clipped = self.learner.clipped_weight(self.row, T.clip)
@@ -710,35 +723,55 @@ class Twin:
                 self.learner.learn(self.row, clipped, self.decay)
             else:
                 self.learner.learn(self.row, min(weight, clipped), self.decay, widen)
-                if self.learner.events >= max(WARMUP, min(model.events, model.weight) / 2):
-                    self.model, self.learner = self.learner, None
-        elif self.events == WARMUP:  # a second pass, to shed the outliers that warm-up took in
+                if self.learner.events >= max(WARMUP, model.weight / 2):
+                    if self.events <= 2 * WARMUP or self.is_too_wide(T.clip):
+                        self.model = self.learner
+                    self.learner = None
+        elif is_early and self.events >= WARMUP / 2:  # second passes shed the outliers of the first events
             self.learner = Gaussian(self.size)
         return weight
 
+    def is_too_wide(self, ratio):
+        """Whether the model gives some feature this many times the variance that the learner does."""
+        new, old = (np.diag(each.covariance)[self.judged] for each in (self.learner, self.model))
+        return ((new > 0) & (ratio * new < old)).any()
+
     def shows_dependence(self):
         """Von Neumann's ratio: successive differences have 2(1 - ρ) times a feature's variance."""
-        for j in self.judged:
-            if self.values[j].events:
-                self.differences[j].learn(self.row[j] - self.previous[j], self.decay, T.clip)
-            self.values[j].learn(self.row[j], self.decay, T.clip)
-        self.previous = self.row
-        return any(
-            values.events >= WARMUP and differences.variance < 2 * (1 - T.autocorrelation) * values.variance
-            for values, differences in zip(self.values, self.differences, strict=True)
-        )
+        found = False
+        for j in set(self.judged) - set(self.incident.reported):
+            values, differences = self.values[j], self.differences[j]
+            if values.events:
+                differences.learn(self.row[j] - self.previous[j], self.decay, T.clip)
+            values.learn(self.row[j], self.decay, T.clip)
+            self.previous[j] = self.row[j]
+            is_smooth = differences.variance < 2 * (1 - T.autocorrelation) * values.variance
+            found |= is_smooth and values.events >= WARMUP
+        return found
 
     def become_series(self, usual_peak):
+        if self.learner and self.learner.events and not self.is_candidate and self.is_too_wide(T.absurd):
+            self.model = self.learner
         self.is_series, self.is_candidate, self.anchor = True, False, self.row[self.context]
         self.start_again()
-        if self.events > 2 * WARMUP:
-            self.learner = deepcopy(self.model)
+        self.learner = deepcopy(self.model)
         self.peaks.usual["level"] = self.peaks.outside_incidents["level"] = usual_peak
-        self.add_ridge()
+        self.add_ridge(T.ridge)
 
-    def add_ridge(self):
-        is_judged = np.arange(self.size) < len(self.judged)
-        self.model.add_covariance(np.diag(T.ridge * np.diag(self.model.covariance) * is_judged))
+    def add_ridge(self, share):
+        extra, variances = np.zeros(self.size), np.diag(self.model.covariance)
+        for j in self.judged:
+            extra[j] = max(share * variances[j], self.variance_floor(j, variances[j]))
+        self.model.add_covariance(np.diag(extra))
+        covariance = self.model.covariance[self.judged][:, self.judged]
+        squared_correlations = covariance**2 / np.outer(np.diag(covariance), np.diag(covariance))
+        self.redundancy = max(squared_correlations.sum() / len(self.judged) - 1, 0)
+
+    def variance_floor(self, j, learned):
+        """A feature that has hardly changed may be a rounded gauge: its size stands in for a spread."""
+        square = self.model.mean[j] ** 2
+        has_hardly_changed = learned <= 1e-28 * square or 0 < self.repeats[j].changes <= T.run + 1
+        return T.ridge * square if has_hardly_changed else 0.0
 
     def move_means(self):
         """The fast mean skips a lone jump, and starts again after two in a row."""
@@ -749,11 +782,13 @@ class Twin:
             self.slow = self.slow.moved(self.value, self.pace)
             if not self.has_jumped:
                 self.fast = (MovingMean() if jump.is_anomaly else self.fast).moved(self.value, 2 * self.pace)
+        if drift.dof:
+            self.drift_cutoff = drift.cutoff
         if drift.distance <= 2 * drift.dof:
             self.last_undrifted = self.age
 
     def learn_series(self):
-        """An event adds at most `growth` times a variance, and the k-th anomaly of an incident a k²-th of it."""
+        """An event adds at most `growth` times a variance; an incident's k-th anomaly, a k²-th of that."""
         hour = (self.age if self.time is None else self.time) // HOUR
         self.peaks.note(self.scores, hour, self.age - self.incident.opened if self.is_open else None)
         if self.is_absurd:
@@ -776,15 +811,15 @@ class Twin:
         self.renewal_events = self.events + self.size / 4
         if at_once or self.learner.events >= max(WARMUP, self.model.events / 2):
             self.model = deepcopy(self.learner)
-            self.add_ridge()
+            self.add_ridge(T.ridge)
         for view, references in self.references.items():
             for j, marginal in enumerate(self.marginals[view]):
                 # A slow mean takes 1 / pace events to give another value that is worth counting.
                 worth = marginal.events * (self.pace if view == "drift" else 1)
                 is_ready = worth >= WARMUP and marginal.events >= references.get(j, Marginal()).weight / 2
                 if is_ready or (at_once and j in references and marginal.events):
-                    references[j] = deepcopy(marginal)
-                    if view == "jump" and self.repeats[j].changes > T.run:  # the variance of rounding
-                        rounding = self.repeats[j].smallest_change ** 2 / 12
-                        references[j].variance = max(marginal.variance, rounding)
+                    floor = self.variance_floor(j, marginal.variance)
+                    if view == "jump" and self.repeats[j].changes > T.run + 1:  # the variance of rounding
+                        floor = max(floor, self.repeats[j].smallest_change ** 2 / 12)
+                    references[j] = replace(marginal, variance=max(marginal.variance, floor))
         self.peaks.renew()

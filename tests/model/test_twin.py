@@ -68,7 +68,7 @@ def compare(rows, times, features, independent, alpha, sensitivity, accept_after
             happened |= {expected.what, "second fault"} if was_open and shares else {expected.what}
         states = {
             "habit": score.is_habit,
-            "profile": twin.profile.days > 1,
+            "profile": twin.profile.is_in_use,
             "absurd": getattr(twin, "is_absurd", False),
             "heavy tail": twin.tail.inverse_nu > 0,
             "became a series": twin.is_series and not independent,
