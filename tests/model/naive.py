@@ -161,7 +161,8 @@ class Tail:
         n = WARMUP + (self.events if self.events < 3000 else 3000 + (self.events - 3000) % 16)
         for share, ratio in self.ratios.items():
             error = (distance > ratio * expected[share]) - share
-            self.ratios[share] = max(ratio * (1 + error / (n * log_density(share, dof))), 1e-3)
+            moved = max(ratio * (1 + error / (n * log_density(share, dof))), 1e-3)
+            self.ratios[share] = 1 + float(np.float32(moved - 1))  # as it is stored
         if (n - WARMUP) % 16 == 0:
             self.fit(dof, n)
 

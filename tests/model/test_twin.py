@@ -55,7 +55,7 @@ def compare(rows, times, features, independent, alpha, sensitivity, accept_after
         was_open = twin.is_open
         score, expected = twin.step(x, None if times is None else times[i])
         found = verdicts.distance_squared[i], verdicts.cutoff[i], verdicts.dof[i]
-        # The kernel keeps its profile and its tail trackers in single precision.
+        # The kernel keeps its profile in single precision.
         assert found == pytest.approx((score.distance, score.cutoff, score.dof), rel=1e-4, abs=1e-4), i
         assert (i in notices) == bool(expected), (i, notices.get(i), expected)
         if expected:
