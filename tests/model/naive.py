@@ -74,7 +74,7 @@ class Gaussian:
     @property
     def divisor(self):
         """n - 1, if all weights are 1."""
-        return max(self.weight - self.squared_weight / self.weight, 1e-9)
+        return max(self.weight - self.squared_weight / self.weight, 1e-9) if self.weight else 1.0
 
     @property
     def covariance(self):
@@ -628,7 +628,11 @@ class Twin:
         parts = {
             j: (calm[j] - each.mean) ** 2 / each.variance for j, each in self.references["drift"].items()
         }
-        return max(sum(parts.values()), T.worse * sum(parts.get(j, 0) for j in reported)) <= self.drift_cutoff
+        # A plain mean over one window varies twice as much as the slow mean does.
+        in_reported = sum(parts.get(j, 0) for j in reported) * min(
+            len(self.incident.quiet) * self.pace / 2, 1
+        )
+        return max(sum(parts.values()), T.worse * in_reported) <= self.drift_cutoff
 
     def prepare_for(self, outcome):
         """An incident that lasts trains a candidate, which takes over if it is accepted."""
@@ -636,14 +640,7 @@ class Twin:
         if outcome == "new_normal":
             self.accept()
         elif outcome == "recovered" and self.is_series:
-            self.slow.value, self.renewal_age = np.mean(self.incident.quiet, axis=0), 0.0
-            if self.is_candidate:
-                self.learner = deepcopy(self.model)
-                for view, references in self.references.items():
-                    olds = [references.get(j, Marginal()) for j in self.judged]
-                    self.marginals[view] = [
-                        Marginal(int(m.weight), m.weight, m.mean, m.variance) for m in olds
-                    ]
+            self.recover()
         if outcome in ("recovered", "new_normal"):
             if self.is_candidate and not self.is_series:
                 self.learner = None
@@ -651,6 +648,20 @@ class Twin:
         elif not self.is_candidate and 2 * lasted >= min(self.accept_after, T.reference_seconds):
             self.start_again()
             self.is_candidate = True
+
+    def recover(self):
+        """Spikes stay learned, since they may be a habit. An outage does not, if it would dull the model."""
+        incident = self.incident
+        self.slow.value, self.renewal_age = np.mean(incident.quiet, axis=0), 0.0
+        has_lasted = incident.quiet_since - incident.opened >= T.window_events * self.usual_step
+        is_outage = has_lasted and not self.peaks.is_young
+        if self.is_candidate or (is_outage and self.is_wider(self.learner, self.model, T.clip)):
+            self.learner = deepcopy(self.model)
+        for view, marginals in self.marginals.items():
+            for j in self.judged:
+                old = self.references[view].get(j, Marginal())
+                if self.is_candidate or (is_outage and marginals[j].variance > T.clip * old.variance > 0):
+                    marginals[j] = replace(old, events=int(old.weight))
 
     def accept(self):
         """The new normal has the candidate's mean, and the sum of the old and new covariances."""
@@ -725,17 +736,17 @@ class Twin:
             else:
                 self.learner.learn(self.row, min(weight, clipped), self.decay, widen)
                 if self.learner.events >= max(WARMUP, model.weight / 2):
-                    if self.events <= 2 * WARMUP or self.is_too_wide(T.clip):
+                    if self.events <= 2 * WARMUP or self.is_wider(model, self.learner, T.clip):
                         self.model = self.learner
                     self.learner = None
         elif is_early and self.events >= WARMUP / 2:  # second passes shed the outliers of the first events
             self.learner = Gaussian(self.size)
         return weight
 
-    def is_too_wide(self, ratio):
-        """Whether the model gives some feature this many times the variance that the learner does."""
-        new, old = (np.diag(each.covariance)[self.judged] for each in (self.learner, self.model))
-        return ((new > 0) & (ratio * new < old)).any()
+    def is_wider(self, one, other, ratio):
+        """Whether one Gaussian gives some feature this many times the variance that the other does."""
+        wide, narrow = (np.diag(each.covariance)[self.judged] for each in (one, other))
+        return ((narrow > 0) & (wide > ratio * narrow)).any()
 
     def shows_dependence(self):
         """Von Neumann's ratio: successive differences have 2(1 - ρ) times a feature's variance."""
@@ -751,7 +762,7 @@ class Twin:
         return found
 
     def become_series(self, usual_peak):
-        if self.learner and self.learner.events and not self.is_candidate and self.is_too_wide(T.absurd):
+        if self.learner and not self.is_candidate and self.is_wider(self.model, self.learner, T.absurd):
             self.model = self.learner
         self.is_series, self.is_candidate, self.anchor = True, False, self.row[self.context]
         self.start_again()
