@@ -27,7 +27,7 @@ def learn_independent(
                 weight = (event.knee / event.unsmoothed) ** FALL_OFF
                 # Less would change nothing, but give a constant column a pivot of rounding noise.
                 weight *= weight * event.unsmoothed > 1e-4 * min(f.totals.weight, 1e3)
-            if entity.progress.events < AUTO_HALF_LIFE[0]:
+            if entity.progress.events < AUTO_HALF_LIFE[0] and len(f.columns) == config.judged:
                 # A cluster that warm-up took in is lost in many features' noise, but stands out in its own.
                 limit = settings.tuning.clip / 2 * max(1 + entity.tail.upper_excess, 1.0)
                 weight = min(

@@ -14,6 +14,7 @@ from stream_maha.errors import UserError, did_you_mean
 
 AUTO_HALF_LIFE = 3000, 14 * 86400  # events; and for a series, seconds if that is longer
 LEAST_WARMUP = 50
+MOST_EVENTS = 2**30  # where a count stops, so that it fits 32 bits
 QUIET_EVENTS = 20  # that close an incident among independent events
 LARGEST_VALUE = 1e100  # anything beyond it, infinity included, is treated as missing
 MAX_COLUMNS = 1024

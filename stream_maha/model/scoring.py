@@ -61,7 +61,7 @@ def score_event(
         blank.is_habit = False
         blank.distance, blank.dof, blank.cutoff, blank.extreme = 0.0, 0, math.inf, math.inf
     event.rarities = event.leverage = 0.0
-    event.is_jump = event.is_absurd = False
+    event.is_jump = event.is_absurd = event.is_muted = False
     is_warm = entity.progress.events >= config.warmup
     if is_warm or mode == LEARN:
         if f.totals.has_gaps:
@@ -98,6 +98,7 @@ def score_event(
     if config.mutes and score.distance > score.cutoff:
         attribution.show_all(config, entity, work)
         score.distance = attribution.shown_distance(settings, work, LEVEL, score)
+        event.is_muted = score.distance <= score.cutoff
     furthest = LEVEL
     if entity.progress.is_series:
         series.score_trends(settings, entity, work, result)

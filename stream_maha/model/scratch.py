@@ -20,6 +20,7 @@ class Event:
     width: int
     is_jump: bool  # past the cutoff of that view, muted or not
     is_absurd: bool
+    is_muted: bool  # it would have been an anomaly
     gaps: int  # unusable numbers
     unsmoothed: float  # the event's own distance under the model
     smoothed: float

@@ -15,6 +15,7 @@ from stream_maha.model.gaussian.distance import FARTHEST
 from stream_maha.model.gaussian.factor import (
     JUDGED,
     MISSING,
+    YOUNG,
     arrange,
     copy_factor,
     is_arranged,
@@ -30,10 +31,10 @@ from stream_maha.model.gaussian.update import (
     clipped_weight,
     reset_if_overflowed,
 )
-from stream_maha.model.options import LEAST_WARMUP
+from stream_maha.model.options import LEAST_WARMUP, MOST_EVENTS
 from stream_maha.model.scratch import Result, Scratch
 from stream_maha.model.settings import Settings
-from stream_maha.model.state import CANDIDATE, DRIFT, IDLE, JUMP, LEARNING, LEVEL, Entity, MovingMean, Repeats
+from stream_maha.model.state import CANDIDATE, DRIFT, IDLE, JUMP, LEARNING, LEVEL, Entity, MovingMean
 
 
 @inlined
@@ -61,14 +62,15 @@ def score_trends(settings: Settings, entity: Entity, work: Scratch, result: Resu
         if dof:
             set_peak_cutoff(settings, entity, view, event.time, score)
         if view == JUMP:
-            event.is_jump = score.distance > score.cutoff
-            event.is_absurd = (
-                score.distance > settings.tuning.absurd * score.cutoff and not entity.series[0].has_jumped
-            )
+            level = result.scores[LEVEL]
+            ratio = distance / score.cutoff if dof else level.distance / level.cutoff  # too young for jumps
+            event.is_jump = ratio > (1.0 if dof else settings.tuning.absurd)
+            event.is_absurd = ratio > settings.tuning.absurd and not entity.series[0].has_jumped
         if config.mutes and score.distance > score.cutoff:
             for j in range(config.judged):
                 work.shown[j] = work.roles[j]
             score.distance = shown_distance(settings, work, view, score)
+            event.is_muted |= score.distance <= score.cutoff
 
 
 @inlined
@@ -82,10 +84,13 @@ def move_means(settings: Settings, entity: Entity, work: Scratch, result: Result
     for j in range(0 if event.is_absurd else judged):
         if work.roles[j] == JUDGED:
             fast, slow, value = entity.means[j], entity.means[judged + j], work.readings[j].value
-            slow.value, slow.events = _moved(slow, value, event.pace), min(slow.events + 1, 1 << 30)
+            slow.value, slow.events = _moved(slow, value, event.pace), min(slow.events + 1, MOST_EVENTS)
             if not series.has_jumped:
                 fast.events *= not event.is_jump
-                fast.value, fast.events = _moved(fast, value, 2 * event.pace), min(fast.events + 1, 1 << 30)
+                fast.value, fast.events = (
+                    _moved(fast, value, 2 * event.pace),
+                    min(fast.events + 1, MOST_EVENTS),
+                )
     if result.scores[DRIFT].dof:
         series.drift_cutoff = result.scores[DRIFT].cutoff
     if result.scores[DRIFT].distance <= 2 * result.scores[DRIFT].dof:
@@ -94,15 +99,14 @@ def move_means(settings: Settings, entity: Entity, work: Scratch, result: Result
 
 @inlined
 def learn_series(settings: Settings, entity: Entity, work: Scratch, result: Result) -> None:
-    """The k-th anomaly of an incident may add a k²-th of what one event may, so an outage adds little."""
+    """Outages too are learned, since only their end tells them from spikes: see `recover_series`."""
     config, clip, event, f = settings.config, settings.tuning.clip, work.event, entity.next_model
     series, progress, incident = entity.series[0], entity.progress, entity.incident
-    note_peaks(entity, result)
     if event.is_absurd and config.robust:
         return
-    growth = settings.tuning.growth if config.robust else math.inf
-    if incident.is_open and progress.next_model_use != CANDIDATE:
-        growth /= float(incident.anomalies) ** 2
+    note_peaks(entity, result)
+    # A muted change opens no incident, so nothing would drop it again.
+    growth = math.inf if not config.robust else 0.0 if event.is_muted else settings.tuning.growth
     if not is_arranged(f, work.roles):
         arrange(f, work.roles)
     extent = centre(f, work.row, work.roles, work.solve)
@@ -111,6 +115,8 @@ def learn_series(settings: Settings, entity: Entity, work: Scratch, result: Resu
     )
     absorb(f, work.row, work.solve, extent, weight, event.decay, 1.0)
     for j in range(config.judged):
+        if work.roles[j] == YOUNG:  # so that a new feature is judged as soon as it has been learned
+            series.renewal_age = 0.0
         for k in (j, config.judged + j):
             marginal, value = entity.marginals[k], work.departures[k].value
             if work.roles[j] == JUDGED and value == value:
@@ -143,7 +149,7 @@ def renew_reference(settings: Settings, entity: Entity, work: Scratch, at_once: 
             ):
                 marginal.reference_weight, marginal.reference_mean = marginal.weight, marginal.mean
                 repeats = entity.repeats[j]
-                floor = _variance_floor(settings, repeats, marginal.variance, size)
+                floor = _variance_floor(settings, entity, j, marginal.variance, size)
                 if (
                     view == JUMP and repeats.changes > tuning.run + 1
                 ):  # one step of a rounded gauge is no jump
@@ -190,15 +196,25 @@ def recover_series(settings: Settings, entity: Entity, work: Scratch) -> None:
     for j in range(judged):
         if entity.features[j].calm_events:
             entity.means[judged + j].value = entity.features[j].calm
-    entity.series[0].renewal_age = 0.0  # so that the same spike again is judged by what this one taught
+    series = entity.series[0]
+    series.renewal_age = 0.0  # so that the same spike again is judged by what this one taught
     is_outage = incident.quiet_since - incident.opened >= settings.tuning.window_events * progress.step
-    is_outage &= not is_young(settings, entity)  # which has yet to see all that is normal
-    limit = 0.0 if progress.next_model_use == CANDIDATE else settings.tuning.clip if is_outage else math.inf
-    if limit == 0 or is_wider(entity.next_model, entity.model, judged, work.whitened, limit):
+    limit = settings.tuning.clip if is_outage else settings.tuning.growth
+    if is_young(settings, entity) and series.has_reverted:
+        limit = math.inf  # it has yet to see all that is normal, such as a pump that is on
+    is_candidate = progress.next_model_use == CANDIDATE
+    is_dulled = is_candidate or is_wider(entity.next_model, entity.model, judged, work.whitened, limit)
+    if is_dulled:
         copy_factor(entity.model, entity.next_model)
+        series.has_reverted = True
     for k in range(len(entity.marginals)):
         marginal = entity.marginals[k]
-        if limit == 0 or marginal.variance > limit * marginal.reference_variance > 0:
+        is_wide = (
+            marginal.variance > limit * marginal.reference_variance
+            if marginal.reference_variance
+            else is_dulled
+        )
+        if is_candidate or is_wide:
             revert(marginal)
 
 
@@ -230,9 +246,9 @@ def add_ridge(settings: Settings, entity: Entity, work: Scratch, share: float) -
     """Add this share of each feature's variance to the reference."""
     f, amounts = entity.model, work.whitened
     for k in range(len(f.columns)):
-        j, learned, amounts[k] = f.columns[k].source, variance(f, k, 0), 0.0
+        j, learned, amounts[k] = int(f.columns[k].source), variance(f, k, 0), 0.0
         if j < settings.config.judged:
-            floor = _variance_floor(settings, entity.repeats[j], learned, f.columns[k].mean)
+            floor = _variance_floor(settings, entity, j, learned, f.columns[k].mean)
             amounts[k] = max(share * learned, floor)
     for k in range(len(f.columns)):
         if amounts[k] > 0:
@@ -244,9 +260,12 @@ def add_ridge(settings: Settings, entity: Entity, work: Scratch, share: float) -
         entity.progress.events, entity.progress.is_series, entity.progress.next_model_use = 0.0, False, IDLE
 
 
-@inlined
-def _variance_floor(settings: Settings, repeats: Repeats, learned: float, size: float) -> float:
-    """0, unless the feature has changed only a few times, or by no more than rounding noise."""
-    if learned > max((1e-14 * size) ** 2, 1e-240) and not 0 < repeats.changes <= settings.tuning.run + 1:
+@helper
+def _variance_floor(settings: Settings, entity: Entity, j: int, learned: float, size: float) -> float:
+    """For a feature that has hardly ever changed. The longer it has rested, the smaller a change counts."""
+    tuning, repeats = settings.tuning, entity.repeats[j]
+    is_gauge = repeats.count > 0 and repeats.changes <= tuning.run + 1
+    if learned > max((1e-14 * size) ** 2, 1e-240) and not is_gauge:
         return 0.0
-    return settings.tuning.ridge * (size * size if abs(size) > 1e-100 else 1e-4)
+    rested = (entity.progress.age - repeats.since) / tuning.window_seconds if repeats.count else 0.0
+    return tuning.ridge * (size * size / (1 + rested) if abs(size) > 1e-100 else 1e-4)

@@ -8,6 +8,7 @@ from stream_maha.model.decide.laws import Law, law_table
 from stream_maha.model.options import (
     AUTO_HALF_LIFE,
     DIRECTIONS,
+    MOST_EVENTS,
     QUIET_EVENTS,
     IncidentRules,
     Options,
@@ -109,7 +110,7 @@ def settings_arrays(
     c.mutes = bool(mutes["direction"].any() or mutes["min_change"].any())
     c.every_anomaly, c.silence, c.sensitivity = rules.every_anomaly, rules.silence, rules.sensitivity
     c.quiet_events, c.has_quiet_events = (
-        min(rules.quiet_events or QUIET_EVENTS, 2**30),
+        min(rules.quiet_events or QUIET_EVENTS, MOST_EVENTS),
         bool(rules.quiet_events),
     )
     c.accept_after, c.has_time = rules.accept_seconds, time is not None

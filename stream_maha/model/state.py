@@ -72,6 +72,7 @@ class Series:
     hour: float  # the one in progress, counted from 1970
     hours: Count  # that have ended
     has_jumped: bool  # at the last event, and not at the one before
+    has_reverted: bool  # it has dropped an outage from its model
     has_habit: bool  # the hour has had a `Score.is_habit`
     was_high: bool  # the last jump passed its usual peak
     renewal_age: float  # when the reference is next renewed

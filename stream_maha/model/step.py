@@ -7,6 +7,7 @@ from stream_maha.model.decide import incidents
 from stream_maha.model.decide.stuck import track_repeats
 from stream_maha.model.gaussian.factor import reset
 from stream_maha.model.learning import apply_outcome, learn_event, remember_event
+from stream_maha.model.options import MOST_EVENTS
 from stream_maha.model.scoring import EXPLAIN, FOLLOW, LEARN, explain_event, fill_columns, score_event
 from stream_maha.model.scratch import Result, Scratch
 from stream_maha.model.settings import Settings
@@ -31,7 +32,7 @@ def step(
     if mode < FOLLOW:
         return view
     advance_clock(settings, progress, work.event)
-    quiet_before, outcome = incident.quiet_events if incident.anomalies else 1 << 30, incidents.NOTHING
+    quiet_before, outcome = incident.quiet_events if incident.anomalies else MOST_EVENTS, incidents.NOTHING
     has_stuck = progress.is_series and track_repeats(settings, entity, work, x)
     if score.dof and (is_anomaly or has_stuck or incident.anomalies):
         outcome = _follow_incident(settings, entity, work, result, view, has_stuck)

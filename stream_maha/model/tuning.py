@@ -20,7 +20,7 @@ class Tuning(NamedTuple):
     peak_quantile: float = 0.9
     """The usual peak is this quantile of the hourly peaks, so a tenth of the hours may hold faults."""
 
-    margin: float = 3.5
+    margin: float = 4.0
     """The cutoff is 1 + margin / √dof times the usual peak, since a sum of more terms varies less. This sets
     the trade between incidents found and false alerts."""
 
@@ -41,7 +41,7 @@ class Tuning(NamedTuple):
     """A seasonal profile remembers this many periods, and the peaks of an hour as many days."""
 
     growth: float = 100.0
-    """One event may add this many times a variance to it. Less leaves habitual spikes alerting for longer."""
+    """One event or spike may add this many times a variance to it. Less leaves habitual spikes alerting."""
 
     absurd: float = 1000.0
     """A lone jump this many times past its cutoff, such as a sentinel value, is not learned at all."""

@@ -380,6 +380,7 @@ class Twin:
         self.time, self.age, self.usual_step, self.steps = None, 0.0, 0.0, 0
         # `model` judges. `learner` will replace it; a candidate has seen only what an incident has shown.
         self.model, self.learner, self.is_candidate = Gaussian(self.size), None, False
+        self.has_reverted = self.is_jump = False
         self.tail, self.profile, self.peaks = Tail(), Profile(self.size), Peaks()
         self.incident = Incident()
         self.repeats = [Repeats() for _ in self.judged]
@@ -409,7 +410,7 @@ class Twin:
         notice = self.follow_incident(view)
         if self.is_series:
             self.move_means()
-            self.learn(is_scored=True, is_calm=not (self.is_open or self.scores["jump"].is_anomaly))
+            self.learn(is_scored=True, is_calm=not (self.is_open or self.is_jump))
         else:
             self.learn(is_scored=True, is_calm=not self.is_open or quiet_before >= T.run)
         if self.is_open:
@@ -450,7 +451,9 @@ class Twin:
         if self.fast.events:
             self.seen["jump"] = self.value - self.fast.value
         jump = self.scores["jump"] = self.diagonal_score("jump")
-        self.is_absurd = jump.distance > T.absurd * jump.cutoff and not self.has_jumped
+        witness = jump if jump.dof else self.scores["level"]  # the jump view takes longer to begin
+        self.is_jump = witness.distance > (1 if jump.dof else T.absurd) * witness.cutoff
+        self.is_absurd = witness.distance > T.absurd * witness.cutoff and not self.has_jumped
         if self.slow.events * self.pace >= 1:
             self.seen["drift"] = (
                 self.slow if self.is_absurd else self.slow.moved(self.value, self.pace)
@@ -654,13 +657,16 @@ class Twin:
         incident = self.incident
         self.slow.value, self.renewal_age = np.mean(incident.quiet, axis=0), 0.0
         has_lasted = incident.quiet_since - incident.opened >= T.window_events * self.usual_step
-        is_outage = has_lasted and not self.peaks.is_young
-        if self.is_candidate or (is_outage and self.is_wider(self.learner, self.model, T.clip)):
-            self.learner = deepcopy(self.model)
+        limit = np.inf if self.peaks.is_young and self.has_reverted else T.clip if has_lasted else T.growth
+        is_dulled = self.is_candidate or self.is_wider(self.learner, self.model, limit)
+        if is_dulled:
+            self.learner, self.has_reverted = deepcopy(self.model), True
         for view, marginals in self.marginals.items():
             for j in self.judged:
                 old = self.references[view].get(j, Marginal())
-                if self.is_candidate or (is_outage and marginals[j].variance > T.clip * old.variance > 0):
+                if self.is_candidate or (
+                    marginals[j].variance > limit * old.variance if old.variance else is_dulled
+                ):
                     marginals[j] = replace(old, events=int(old.weight))
 
     def accept(self):
@@ -723,7 +729,9 @@ class Twin:
             robust = robust_weight(distance, knee)
             if robust < 1 and robust * distance <= 1e-4 * min(model.weight, 1000):
                 robust = 0.0
-            if is_early:  # a cluster that warm-up took in stands out only in its own feature
+            if is_early and len(self.row) == len(
+                self.judged
+            ):  # a cluster that warm-up took in stands out only in its own feature
                 limit = T.clip / 2 * max(self.tail.ratios[0.1], 1)
                 robust = min(robust, model.clipped_weight(self.row, limit) ** 4)
             has_wild_context = self.leverage * model.weight > T.clip
@@ -782,33 +790,34 @@ class Twin:
     def variance_floor(self, j, learned):
         """A feature that has hardly changed may be a rounded gauge: its size stands in for a spread."""
         square = self.model.mean[j] ** 2
-        has_hardly_changed = learned <= 1e-28 * square or 0 < self.repeats[j].changes <= T.run + 1
-        return T.ridge * square if has_hardly_changed else 0.0
+        repeats = self.repeats[j]
+        has_hardly_changed = learned <= 1e-28 * square or (repeats.count and repeats.changes <= T.run + 1)
+        rested = (self.age - repeats.since) / T.window_seconds if repeats.count else 0.0
+        return T.ridge * square / (1 + rested) if has_hardly_changed else 0.0
 
     def move_means(self):
         """The fast mean skips a lone jump, and starts again after two in a row."""
         jump, drift = self.scores["jump"], self.scores["drift"]
-        self.has_jumped = jump.is_anomaly and not self.has_jumped
+        self.has_jumped = self.is_jump and not self.has_jumped
         self.was_high = jump.distance > self.peaks.usual["jump"] > 0 and not self.is_open
         if not self.is_absurd:
             self.slow = self.slow.moved(self.value, self.pace)
             if not self.has_jumped:
-                self.fast = (MovingMean() if jump.is_anomaly else self.fast).moved(self.value, 2 * self.pace)
+                self.fast = (MovingMean() if self.is_jump else self.fast).moved(self.value, 2 * self.pace)
         if drift.dof:
             self.drift_cutoff = drift.cutoff
         if drift.distance <= 2 * drift.dof:
             self.last_undrifted = self.age
 
     def learn_series(self):
-        """An event adds at most `growth` times a variance; an incident's k-th anomaly, a k²-th of that."""
-        hour = (self.age if self.time is None else self.time) // HOUR
-        self.peaks.note(self.scores, hour, self.age - self.incident.opened if self.is_open else None)
+        """An event adds at most `growth` times a variance."""
         if self.is_absurd:
             return
-        growth = T.growth / (self.incident.anomalies**2 if self.is_open and not self.is_candidate else 1)
+        hour = (self.age if self.time is None else self.time) // HOUR
+        self.peaks.note(self.scores, hour, self.age - self.incident.opened if self.is_open else None)
 
         def limit(learned):
-            return max(T.clip, growth * max(learned.weight, 1))
+            return max(T.clip, T.growth * max(learned.weight, 1))
 
         self.learner.learn(self.row, self.learner.clipped_weight(self.row, limit(self.learner)), self.decay)
         for view, values in self.seen.items():

@@ -103,6 +103,42 @@ def test_a_long_outage_leaves_no_trace():
     assert stream.watch().story(HEALTHY) == ["firing", "recovered"] * 2
 
 
+@pytest.mark.parametrize(
+    ("value", "events", "hours"), [(1e12, 2, 100), (9999, 3, 100), (1e12, 1, 1), (400, 120, 5)]
+)
+def test_no_fault_hides_the_next(value, events, hours):
+    stream = host(60, 0, 7)
+    stream.rows[stream.during(hours * HOUR, 60 * events), LATENCY] *= value / 80
+    stream.rows[stream.during(later := (hours + 30) * HOUR, HOUR), LATENCY] *= 5
+    assert stream.watch().story(later, later + 2 * HOUR) == ["firing", "recovered"]
+
+
+def test_sentinels_at_one_hour_are_no_habit():
+    stream = host(60, 0, 7)
+    for day in (0, 1):
+        stream.rows[stream.during(HEALTHY + day * DAY + HOUR, 60), LATENCY] = 1e12
+    stream.rows[stream.during(later := HEALTHY + 2 * DAY + HOUR, HOUR), CPU] += 60
+    assert stream.watch().fired(later, later + 300)
+
+
+def test_a_new_feature_is_soon_judged():
+    rows = noise(10_000, 2)
+    rows[:9000, 1], rows[9030, 1] = np.nan, 100
+    assert [alert.row for alert in firing(run(rows, MINUTES))] == [9030]
+
+
+def test_a_long_constant_may_not_change_by_a_little():
+    rows = np.c_[np.where(np.arange(10_000) < 9000, 100, 98), noise(10_000)]
+    assert [alert.row for alert in firing(run(rows, MINUTES))] == [9000]
+
+
+@pytest.mark.parametrize("row", [51, 55, 60, 70])
+def test_a_young_feature_far_from_zero_is_not_taken_for_a_gauge(row):
+    rows = 1000 + noise(100, 2)
+    rows[row, 0] += 50
+    assert run(rows, MINUTES[:100]).anomaly[row]
+
+
 def test_quiet_events_close_a_series_when_they_are_set():
     rows = noise(10_000, 2)
     rows[8000, 0] = 1e9
@@ -120,10 +156,11 @@ def test_a_half_life_may_be_a_time():
     np.testing.assert_allclose(*means)
 
 
-def test_a_muted_dip_and_its_end_fire_nothing():
-    rows = 100 + noise(10_000, 2)
-    rows[7000:7100, 0] -= 50
-    rows[9000, 1] += 50
+@pytest.mark.parametrize("seed", range(5))
+def test_a_muted_dip_and_its_end_fire_nothing(seed):
+    rows = 100 + noise(10_000, 2, seed=seed)
+    rows[7000:7200, 0] -= 50
+    rows[9000, 0] += 20
     assert [alert.row for alert in firing(run(rows, MINUTES, direction="up"))] == [9000]
 
 

@@ -72,9 +72,10 @@ def shown_distance(settings: Settings, work: Scratch, view: int, score: Score) -
         for j in range(config.judged):
             departure, mute = work.departures[view * config.judged + j], settings.mutes[j]
             # The jump back from a muted change is muted too.
-            if is_muted(mute, departure.change) or (
-                view == JUMP and is_muted(mute, work.readings[j].residual)
-            ):
+            is_return = (
+                view == JUMP and mute.direction * (work.readings[j].residual - departure.change / 2) < 0
+            )
+            if is_return or is_muted(mute, departure.change):
                 work.shown[j] = MISSING
             total += departure.part if work.shown[j] == JUDGED else 0.0
         return min(total, FARTHEST)

@@ -5,7 +5,7 @@ from stream_maha.model.context.clock import LONGEST_GAP, STEPS_AVERAGED
 from stream_maha.model.decide.attribution import explain, is_muted, show_all, shown_distance
 from stream_maha.model.decide.stuck import is_stuck
 from stream_maha.model.gaussian.factor import JUDGED, LAG, MISSING, count_before, variance
-from stream_maha.model.options import QUIET_EVENTS
+from stream_maha.model.options import MOST_EVENTS, QUIET_EVENTS
 from stream_maha.model.scratch import Result, Scratch
 from stream_maha.model.settings import ADAPTIVE, Settings
 from stream_maha.model.state import DRIFT, JUMP, LEVEL, Entity, Incident
@@ -42,14 +42,14 @@ def follow(
     counts = incident.is_open or is_in_cutoff or score.distance * settings.config.sensitivity > score.cutoff
     if has_stuck or (is_anomaly and counts):
         incident.peak = max(incident.peak if incident.anomalies else 0.0, score.distance)
-        incident.anomalies = min(incident.anomalies + 1, 1 << 30)
+        incident.anomalies = min(incident.anomalies + 1, MOST_EVENTS)
         news = _fire(settings, entity, work, result, view, has_stuck)
     # The slow means lag behind a repair, so they do not hold an incident open: `_is_back` asks afresh.
     is_loud = has_stuck or news != NOTHING or (is_anomaly and not incident.is_open)
     for k in (JUMP, LEVEL):
         is_loud |= result.scores[k].distance > result.scores[k].cutoff
     if not is_loud:
-        incident.quiet_events = min(incident.quiet_events + 1, 1 << 30)
+        incident.quiet_events = min(incident.quiet_events + 1, MOST_EVENTS)
         if not incident.is_open:
             incident.anomalies *= incident.quiet_events < QUIET_EVENTS // 2
             return NOTHING
@@ -89,6 +89,8 @@ def _fire(
         ):
             news = ANOMALY
             result.news[0].change = _change(settings, entity, result)
+            for j in range(config.judged if result.news[0].change != DRIFT else 0):
+                result.causes[j].value = work.row[j] + work.readings[j].baseline  # and not a moving mean
     if news == NOTHING and has_stuck:
         news = _explain_stuck(settings, entity, work, result)
     if news != NOTHING:

@@ -6,6 +6,7 @@ from stream_maha.kernels import helper, inlined
 from stream_maha.model.decide.cutoffs import set_cutoff
 from stream_maha.model.decide.laws import NO_TAIL, place_of
 from stream_maha.model.gaussian.distance import FARTHEST
+from stream_maha.model.options import MOST_EVENTS
 from stream_maha.model.scratch import Result, Score
 from stream_maha.model.settings import ADAPTIVE, Settings
 from stream_maha.model.state import DRIFT, HOURS, JUMP, LEVEL, Entity
@@ -90,7 +91,7 @@ def _end_hour(entity: Entity) -> None:
             level = min(max(math.floor(_STEPS * math.log2(view.peak) + 0.5), 1), _HIGHEST)
         entity.peaks[start + k], has_peak, view.peak = level, has_peak or view.peak > 0, 0.0
     entity.peaks[start + _UNUSUAL], series.has_habit = lasted > 1 or series.has_habit, False
-    series.hours = min(series.hours + has_peak, 1 << 30)
+    series.hours = min(series.hours + has_peak, MOST_EVENTS)
 
 
 @helper

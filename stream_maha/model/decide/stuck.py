@@ -2,6 +2,7 @@
 
 from stream_maha.kernels import Floats, inlined
 from stream_maha.model.gaussian.factor import MISSING
+from stream_maha.model.options import MOST_EVENTS
 from stream_maha.model.scratch import Scratch
 from stream_maha.model.settings import Settings
 from stream_maha.model.state import Entity, Repeats
@@ -16,7 +17,7 @@ def track_repeats(settings: Settings, entity: Entity, work: Scratch, x: Floats) 
         if work.roles[j] == MISSING:
             continue
         if x[j] == repeats.last:
-            repeats.count = min(repeats.count + 1, 1 << 30)
+            repeats.count = min(repeats.count + 1, MOST_EVENTS)
             found |= is_stuck(settings, repeats, age)
             continue
         if repeats.changes:
@@ -27,7 +28,7 @@ def track_repeats(settings: Settings, entity: Entity, work: Scratch, x: Floats) 
             change = abs(x[j] - repeats.last)
             repeats.smallest_change = min(repeats.smallest_change, change) if repeats.changes > 1 else change
         repeats.last, repeats.since, repeats.count = x[j], age, 0
-        repeats.changes = min(repeats.changes + 1, 1 << 30)
+        repeats.changes = min(repeats.changes + 1, MOST_EVENTS)
     return found
 
 

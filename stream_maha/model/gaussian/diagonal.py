@@ -2,6 +2,7 @@
 
 from stream_maha.kernels import Count, inlined
 from stream_maha.model.gaussian.update import weight_within
+from stream_maha.model.options import MOST_EVENTS
 
 
 class Marginal:
@@ -20,7 +21,7 @@ def learn_value(m: Marginal, value: float, decay: float, limit: float) -> None:
     delta, weight = value - m.mean, 1.0
     if delta * delta > limit * m.variance and m.events >= 4:
         weight = weight_within(limit, delta * delta, m.variance, m.mean)
-    m.events = min(m.events + 1, 1 << 30)
+    m.events = min(m.events + 1, MOST_EVENTS)
     m.weight = decay * m.weight + weight
     share = weight / m.weight
     m.mean += share * delta
@@ -36,5 +37,5 @@ def restart(m: Marginal) -> None:
 @inlined
 def revert(m: Marginal) -> None:
     """Drop what was learned since the reference was made."""
-    m.events = int(min(m.reference_weight, 1 << 30))
+    m.events = int(min(m.reference_weight, MOST_EVENTS))
     m.weight, m.mean, m.variance = m.reference_weight, m.reference_mean, m.reference_variance
