@@ -61,6 +61,7 @@ def learn_event(
         if (is_dependent or config.stream == SERIES) and progress.events >= config.warmup:
             usual_peak = score.cutoff if score.dof and config.cutoff_kind == ADAPTIVE else 0.0
             series.become_series(settings, entity, work, usual_peak)
+            is_calm = not incident.is_open
     has_seasons = len(settings.seasons) > 0 and score.dof > 0
     if has_seasons and learn_seasons(settings, entity, work, x, is_calm or not config.robust):
         for k in range(len(entity.lags)):

@@ -195,7 +195,7 @@ def recover_series(settings: Settings, entity: Entity, work: Scratch) -> None:
     judged, progress, incident = settings.config.judged, entity.progress, entity.incident
     for j in range(judged):
         if entity.features[j].calm_events:
-            entity.means[judged + j].value = entity.features[j].calm
+            entity.means[j].value = entity.means[judged + j].value = entity.features[j].calm
     series = entity.series[0]
     series.renewal_age = 0.0  # so that the same spike again is judged by what this one taught
     is_outage = incident.quiet_since - incident.opened >= settings.tuning.window_events * progress.step

@@ -74,6 +74,7 @@ def test_the_page_draws_offline_and_tells_the_story(tmp_path, browser, config):
     frame = frame.with_columns(frame["c"].clone().scatter(2500, 77.0))
     path = replayed(tmp_path, frame, "--label", "fault", "--scores", tmp_path / "scores.csv", config=config)
     flagged = pl.read_csv(tmp_path / "scores.csv")["anomaly"][2500:].to_list().index(0)  # a series echoes it
+    flagged = min(flagged, 15)  # until its incident closes, 15 minutes on
     with opened(browser, path) as page:
         assert ("daily pattern of a series" in page.text_content("#pairs")) == (config == "{}")
         assert "2 of 2 labelled incidents found" in page.text_content("main")

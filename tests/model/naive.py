@@ -656,6 +656,7 @@ class Twin:
         """Spikes stay learned, since they may be a habit. An outage does not, if it would dull the model."""
         incident = self.incident
         self.slow.value, self.renewal_age = np.mean(incident.quiet, axis=0), 0.0
+        self.fast.value = self.slow.value
         has_lasted = incident.quiet_since - incident.opened >= T.window_events * self.usual_step
         limit = np.inf if self.peaks.is_young and self.has_reverted else T.clip if has_lasted else T.growth
         is_dulled = self.is_candidate or self.is_wider(self.learner, self.model, limit)

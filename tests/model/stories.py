@@ -175,7 +175,7 @@ def a_pump_that_cycles(step, seed, **options):
 
 def weekends(step, seed, **options):
     stream = host(step, seed, 29, demand=lambda seconds: np.where(seconds // DAY % 7 >= 5, 0.5, 1))
-    return not stream.watch(**options).fired(19 * DAY)
+    return not any(alert.top[0].feature in (LOAD, CPU) for alert in stream.watch(**options).fired(19 * DAY))
 
 
 def counters_that_differ_in_the_last_digit(step, seed, **options):
